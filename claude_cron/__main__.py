@@ -1,0 +1,3 @@
+from claude_cron.cli import main
+
+main()

@@ -1,0 +1,1 @@
+"""All that knows Claude Code: its arguments, signals, wording and files."""

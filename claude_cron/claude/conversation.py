@@ -1,0 +1,69 @@
+"""One conversation, which can outlast a process, and its transcript as it grows."""
+
+import json
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from claude_cron.claude.account import Account, Row, timestamp
+
+_BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
+
+
+class Conversation:
+    def __init__(self, session_id: str, ours: bool, account: Account) -> None:
+        self.id, self.ours = session_id, ours
+        self.pattern = f"projects/*/{session_id}.jsonl"
+        self.path: Path | None = None
+        self._account = account
+        self._offsets: dict[Path, int] = {}
+        self._cost = 0.0
+        # One of the user's own comes with a past, which is none of this run's doing.
+        self._since = 0 if ours else time.time() - 2
+        self._in_the_past = False
+
+    @property
+    def exists(self) -> bool:
+        return self.path is not None and self.path.exists()
+
+    def read(self, config: Path) -> bool:
+        """Add the new rows to the account. True if there were any."""
+        if not self.exists:
+            self.path = next(config.glob(self.pattern), self.path)
+        if self.path is None:
+            return False
+        before = sum(self._offsets.values())
+        for path in *self.path.with_suffix("").glob("subagents/**/agent-*.jsonl"), self.path:
+            for row in self._new_rows(path):
+                with suppress(AttributeError, KeyError, TypeError, ValueError):  # a new format
+                    self._add(row, main=path == self.path)
+        return sum(self._offsets.values()) > before
+
+    def cost_is(self, total: float) -> None:
+        if not self._in_the_past:
+            self._account.add_cost(max(total - self._cost, 0))
+        self._cost = total
+
+    def _add(self, row: Row, main: bool) -> None:
+        if self._since and "timestamp" in row:
+            self._in_the_past = timestamp(row) < self._since
+        if row.get("type") == "cost-state":
+            self.cost_is(row["totalCostUSD"])
+        elif not self._in_the_past:
+            self._account.add(row, main)
+
+    def _new_rows(self, path: Path) -> Iterator[Row]:
+        offset = self._offsets.get(path, 0)
+        with suppress(OSError):
+            if path.stat().st_size <= offset:
+                return
+            with path.open("rb") as file:
+                file.seek(offset)
+                for line in file:
+                    if not line.endswith(b"\n"):
+                        break
+                    offset = self._offsets[path] = offset + len(line)
+                    if not line.startswith(_BULKY_AND_UNUSED):
+                        with suppress(ValueError):
+                            yield json.loads(line)

@@ -1,0 +1,113 @@
+"""Typing into Claude Code's input box. No key is pressed on a screen that we do not recognise.
+
+Pasted text is reformatted, and marked as not being the user's own words. So text goes in through
+Ctrl+G, the external editor, which also hands us any draft that was in the box.
+"""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+from claude_cron.claude import events
+from claude_cron.claude.signals import Signals
+from claude_cron.claude.spool import Spool
+from claude_cron.claude.wording import SEND_AGAIN, Kind
+from claude_cron.terminal.child import Child
+from claude_cron.terminal.reactor import Reactor
+
+_EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
+_PATIENCE = 5
+
+
+class Keyboard:
+    def __init__(self, reactor: Reactor, child: Child, spool: Spool, signals: Signals) -> None:
+        self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
+        self._ours_in_box = False
+        self.draft = ""  # the user's, while it is out of the box
+
+    @property
+    def is_idle(self) -> bool:
+        state = self._signals.state
+        return state in ("idle", "shell") if state else not self._signals.view.busy
+
+    @property
+    def has_box(self) -> bool:
+        view = self._signals.view
+        return view.box is not None and not view.shell_mode and self._signals.state != "waiting"
+
+    def put(self, text: str) -> bool:
+        """Make the box hold the text, and wait until it shows."""
+        # After a tab, Enter neither picks a completion (/add would run /add-dir) nor is escaped.
+        if not (self._wait(lambda: self.has_box, _PATIENCE) and self._swap(text + "\t")):
+            return False
+        self._ours_in_box = True
+        return self._wait(lambda: self._shows(text), _PATIENCE)
+
+    def submit(self, text: str) -> bool:
+        """Send what was put, until Claude Code has taken it."""
+        before = self._signals.status
+        self._signals.queue.clear()
+
+        def taken() -> bool:
+            heard = any(not isinstance(e, events.Recorded) for e in self._signals.queue)
+            return heard or (before is None and not self._shows(text))
+
+        for attempt in range(3):
+            if self._shows(text) and self.is_idle:
+                plain = attempt == 0 or SEND_AGAIN in "".join(self._child.screen.lines)
+                self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
+            if self._wait(taken, 1 + 2 * attempt):
+                self._ours_in_box = False
+                return True
+        return False
+
+    def refuse(self) -> bool:
+        """Close an open question without granting anything."""
+        dialog = self._signals.view.dialog
+        if not dialog or dialog.kind is not Kind.QUESTION:
+            return False
+        self._child.send(_ESCAPE)
+        return self._wait(lambda: self.has_box and self.is_idle, _PATIENCE)
+
+    def restore_draft(self) -> None:
+        if self.draft and self.has_box:
+            draft, self.draft = self.draft, ""
+            if not self._swap(draft):
+                self.draft = draft
+
+    def rescue_draft(self) -> None:
+        """Take the draft out of a box that is about to close."""
+        view = self._signals.view
+        if view.box and self._signals.state != "waiting" and self._swap("") and view.shell_mode:
+            self.draft = "!" + self.draft
+
+    def _swap(self, text: str) -> bool:
+        self._signals.replaced = None
+        self._spool.offer(text)
+        self._child.send(_EDITOR)
+        if not self._wait(lambda: self._signals.replaced is not None, _PATIENCE):
+            return False
+        if not self._ours_in_box:
+            self.draft += self._signals.replaced or ""
+        return True
+
+    def _shows(self, text: str) -> bool:
+        """Whether the box ends in the text. A long one pushes the box's top off the screen."""
+        view = self._signals.view
+        if self._signals.state == "waiting" or view.shell_mode:
+            return False
+        shown = view.box if view.box is not None else re.split("─{3,}[^─]*$", view.above)[0]
+        if tail := _letters(text[-200:])[-20:]:
+            return _letters(shown).endswith(tail)
+        return bool(view.box and view.box.strip())
+
+    def _wait(self, done: Callable[[], bool], timeout: float) -> bool:
+        def polled() -> bool:
+            self._signals.poll()
+            return self._child.exit_status is not None or done()
+
+        return self._reactor.wait(polled, timeout, poll=0.005) and self._child.exit_status is None
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text)))

@@ -1,0 +1,171 @@
+"""One Claude Code process in a pseudo-terminal, followed turn by turn."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from time import monotonic
+
+from claude_cron.claude import events
+from claude_cron.claude.account import Account
+from claude_cron.claude.keyboard import Keyboard
+from claude_cron.claude.program import slash_command
+from claude_cron.claude.signals import Signals
+from claude_cron.claude.spool import NOBODY_IS_THERE, Spool
+from claude_cron.claude.turn import End, Phase, State, Turn
+from claude_cron.claude.wording import UNKNOWN_COMMAND
+from claude_cron.terminal.child import Child, Viewer
+from claude_cron.terminal.reactor import Reactor, Stop
+
+TYPING_PAUSE = 1.5
+
+
+class Session:
+    def __init__(
+        self,
+        reactor: Reactor,
+        child: Child,
+        spool: Spool,
+        signals: Signals,
+        account: Account,
+        viewer: Viewer | None,
+        report: Callable[[State], None],
+    ) -> None:
+        self._reactor, self._spool, self._account = reactor, spool, account
+        self._viewer, self._report = viewer, report
+        self._keyboard = Keyboard(reactor, child, spool, signals)
+        self._opened_at = monotonic()
+        self.child, self.signals = child, signals
+
+    @property
+    def alive(self) -> bool:
+        return self.child.exit_status is None
+
+    @property
+    def is_working(self) -> bool:
+        """Whether a turn is under way that has not been followed yet."""
+        self.signals.poll()
+        submitted = any(isinstance(event, events.Submitted) for event in self.signals.queue)
+        was_busy = any(getattr(event, "state", "") == "busy" for event in self.signals.queue)
+        if submitted or was_busy or (self.signals.state is None and self.signals.view.busy):
+            return True
+        self.signals.queue.clear()
+        return False
+
+    @property
+    def _typed_at(self) -> float:
+        return self._viewer.typed_at if self._viewer else -math.inf
+
+    def wait_for_work(self, timeout: float) -> bool:
+        """True as soon as Claude starts a turn by itself, or dies."""
+        deadline = monotonic() + timeout
+        while self.alive and not self.is_working:
+            if (left := deadline - monotonic()) <= 0:
+                return False
+            self._reactor.step(min(left, self.signals.patience))
+        return True
+
+    def wait_for_keyboard(self, patience: float) -> None:
+        """Let a person finish their word, or close the dialog that they opened."""
+
+        def free() -> bool:
+            pause = monotonic() - self._typed_at
+            return pause > (TYPING_PAUSE if self._keyboard.has_box else max(patience, TYPING_PAUSE))
+
+        while not free() and not self.wait_for_work(0.1):
+            pass
+
+    def type(self, text: str) -> bool | None:
+        """Submit the text. False if that cannot be done; None if another turn came first."""
+        keyboard = self._keyboard
+        self._hold_keys(True)
+        try:
+            if not keyboard.put(text):
+                return None if self.alive and self.is_working else False
+            if self.is_working:
+                return None
+            if taken := keyboard.submit(text):
+                keyboard.restore_draft()
+            return taken
+        finally:
+            self._hold_keys(False)
+
+    def follow(self, turn: Turn, prompt: str | None) -> End:
+        while (end := self._follow(turn, prompt)) is End.UNANSWERED:
+            # No hook has refused it for us. Esc does, but ends the turn without a word of why.
+            if not self._keyboard.refuse():
+                return End.BLOCKED
+            self.signals.queue.clear()
+            if not self.type(NOBODY_IS_THERE):
+                return End.BLOCKED
+            self._account.notes.complete = False
+        return end
+
+    def catch_up(self, expect_message: bool) -> None:
+        """Wait for the transcript and the cost, which trail the end of a turn."""
+        ended, signals = monotonic(), self.signals
+
+        def written() -> bool:
+            signals.read_transcript()
+            return self._account.notes.complete
+
+        def metered() -> bool:
+            signals.poll()
+            return not 0 < signals.metered_at < ended
+
+        if expect_message:
+            if signals.conversation and (signals.conversation.path or signals.status):
+                self._reactor.wait(written, 2, poll=0.02)
+            self._reactor.wait(metered, 0.6)
+        self._keyboard.restore_draft()
+
+    def close(self) -> str:
+        """End the process. Returns what the user had typed and not sent."""
+        if self.alive and self._typed_at > self._opened_at:
+            with suppress(Stop, OSError):
+                self._keyboard.rescue_draft()
+        self.child.close()
+        self.signals.poll()
+        self.signals.read_transcript()
+        self._spool.close()
+        return self._keyboard.draft
+
+    def _follow(self, turn: Turn, prompt: str | None) -> End:
+        signals, typed_at, reported = self.signals, self._typed_at, None
+        if signals.status:
+            signals.queue.append(signals.status)
+        while True:
+            signals.poll()
+            if self._typed_at != typed_at:
+                typed_at = self._typed_at
+                signals.queue.append(events.Typed())
+            if signals.state != "busy" and signals.view != turn.view:
+                signals.queue.append(events.Seen(signals.view))
+                self._notice_unknown_command(prompt)
+            if self.child.exit_status is not None:
+                signals.queue.append(events.Exited(self.child.exit_status))
+            now = monotonic()
+            while signals.queue:
+                turn.observe(signals.queue.popleft(), now)
+            state = turn.state
+            if (state.phase, state.cause) != reported:
+                reported = state.phase, state.cause
+                self._report(state)
+            if now >= state.deadline:
+                turn.view = signals.view
+                return state.then
+            longest = 0.05 if state.phase in (Phase.SENT, Phase.SETTLING) else 2
+            self._reactor.step(min(state.deadline - now, signals.patience, longest))
+
+    def _notice_unknown_command(self, prompt: str | None) -> None:
+        """Some releases say so only on the screen."""
+        notes, command = self._account.notes, slash_command(prompt or "")
+        if command and not notes.rows:
+            pattern = rf"(?m)^\W*{UNKNOWN_COMMAND}{re.escape(command[1:])}(?![\w-])"
+            if said := re.search(pattern, self.signals.view.above):
+                notes.unknown_command, notes.complete = said[0], True
+                self.signals.queue.append(events.Recorded(complete=True))
+
+    def _hold_keys(self, held: bool) -> None:
+        if self._viewer:
+            self._viewer.hold_keys(held)

@@ -1,0 +1,151 @@
+"""Everything that one Claude Code process tells us, gathered into one stream of events."""
+
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from claude_cron.claude import events
+from claude_cron.claude.account import Account, Denial, detail
+from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.spool import Spool
+from claude_cron.claude.status import StatusFile
+from claude_cron.claude.wording import View, read_screen
+from claude_cron.terminal.child import Child
+
+Switch = Callable[[str, bool], Conversation]
+
+
+class Signals:
+    def __init__(
+        self,
+        child: Child,
+        spool: Spool,
+        config: Path,
+        account: Account,
+        conversation: Conversation | None,
+        switch: Switch,
+    ) -> None:
+        self._child, self._spool, self._account, self._switch = child, spool, account, switch
+        self._status_file = StatusFile(config, child.pid)
+        self._status_id = conversation.id if conversation else None
+        self._view, self._view_of = View(), 0
+        self._read_at = self._news_at = monotonic()
+        self.conversation = conversation
+        self.queue: deque[events.Event] = deque()
+        self.status: events.Status | None = None
+        self.resetting = False  # our own /clear or /compact is under way
+        self.has_schedule = False
+        self.metered_at = -math.inf
+        self.replaced: str | None = None  # what the editor last found in the input box
+
+    @property
+    def state(self) -> str | None:
+        return self.status.state if self.status else None
+
+    @property
+    def view(self) -> View:
+        screen = self._child.screen
+        if self._view_of != screen.changes:
+            self._view, self._view_of = read_screen(screen.lines, screen.title), screen.changes
+        return self._view
+
+    @property
+    def patience(self) -> float:
+        """How soon to look again: files give no notice, but change right after other news."""
+        now = monotonic()
+        return min(max((now - self._news_at) / 4, 0.004), max(now - self._child.output_at, 0.05))
+
+    def poll(self) -> None:
+        # The status comes first, so that whenever it says `idle` the Stop before it is in too.
+        status = self._status_file.read(self._status_id)
+        for written_at, payload in self._spool.take():
+            self._take(written_at, payload)
+        self._take_status(status)
+        if monotonic() - self._read_at > (1 if self.state == "busy" else 0.02):
+            self.read_transcript()
+
+    def read_transcript(self) -> None:
+        self._read_at = monotonic()
+        grown = self.conversation and self.conversation.read(self._status_file.config)
+        if grown and (notes := self._account.notes).rows:
+            self._report(events.Recorded(notes.complete, notes.more_may_come))
+
+    def _report(self, event: events.Event) -> None:
+        self.queue.append(event)
+        if not isinstance(event, events.Recorded):
+            self._news_at = monotonic()
+
+    def _take_status(self, content: dict[str, Any]) -> None:
+        self._account.version = content.get("version", self._account.version)
+        if not content.get("status"):
+            return
+        if (session_id := content.get("sessionId")) and session_id != self._status_id:
+            self._status_id = session_id
+            self._follow(session_id)
+        stamp = content.get("statusUpdatedAt") or content.get("updatedAt") or 0
+        status = events.Status((stamp + 1) / 1000, content["status"])
+        if status != self.status:
+            self.status = status
+            self._report(status)
+
+    def _follow(self, session_id: str) -> Conversation:
+        if self.conversation is None or self.conversation.id != session_id:
+            self.read_transcript()
+            self.conversation = self._switch(session_id, self.resetting)
+            if self.resetting:
+                self._report(events.Stopped(0))
+        return self.conversation
+
+    def _take(self, at: float, payload: dict[str, Any]) -> None:
+        account, name = self._account, payload.get("hook_event_name")
+        if window := (payload.get("context_window") or {}).get("context_window_size"):
+            account.context_window = window
+        if "session_crons" in payload:
+            self.has_schedule = bool(payload["session_crons"])
+            account.loop.listed(payload["session_crons"], time.time())
+
+        if "replaced" in payload:
+            self.replaced = payload["replaced"]
+        elif name is None:
+            self._take_status_line(payload)
+        elif name == "SessionStart":
+            self._session_started(payload)
+        elif name == "UserPromptSubmit":
+            self._report(events.Submitted(at, payload.get("prompt", "")))
+        elif name in ("PermissionRequest", "Elicitation"):
+            self._asked(payload)
+        elif name == "Stop" or (
+            name == "StopFailure" and (self.resetting or "agent_id" not in payload)
+        ):
+            kinds = [task.get("type") for task in payload.get("background_tasks", [])]
+            shells = sum(kind in ("shell", "monitor") for kind in kinds)
+            answer = payload.get("last_assistant_message") or ""
+            error = payload.get("error", "unknown") if name == "StopFailure" else ""
+            self._report(events.Stopped(at, answer, len(kinds) - shells, shells, error))
+
+    def _session_started(self, payload: dict[str, Any]) -> None:
+        conversation = self._follow(payload["session_id"])
+        conversation.path = Path(payload["transcript_path"])
+        self._status_file.config = conversation.path.parents[2]  # a wrapper may have moved it
+        if payload.get("source") == "compact" and self.resetting:
+            self._report(events.Stopped(0))
+
+    def _take_status_line(self, payload: dict[str, Any]) -> None:
+        if self.conversation and self.conversation.id == payload.get("session_id"):
+            self.metered_at = monotonic()
+            self.conversation.cost_is((payload.get("cost") or {}).get("total_cost_usd", 0))
+
+    def _asked(self, payload: dict[str, Any]) -> None:
+        tool, notes = payload.get("tool_name", "Elicitation"), self._account.notes
+        if tool == "Elicitation":
+            notes.denials.append(Denial(tool, {"description": payload.get("message", "")}))
+        notes.suggested_rules[detail(payload.get("tool_input") or {})] = [
+            rule["toolName"] + (f"({rule['ruleContent']})" if "ruleContent" in rule else "")
+            for suggestion in payload.get("permission_suggestions") or []
+            for rule in suggestion.get("rules", [])
+        ]
+        self._report(events.Asked(tool))

@@ -1,0 +1,236 @@
+"""Claude Code's TUI as something to talk to, however many processes that takes."""
+
+import glob
+import math
+import time
+import uuid
+from time import monotonic
+
+from claude_cron.claude import program
+from claude_cron.claude.account import Account, Notes
+from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.host import Host
+from claude_cron.claude.session import Session
+from claude_cron.claude.settings import Settings
+from claude_cron.claude.signals import Signals
+from claude_cron.claude.spool import Spool
+from claude_cron.claude.turn import End, Limits, Phase, State, Turn
+from claude_cron.claude.verdict import judge
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.record import Run
+from claude_cron.terminal.child import Child
+
+_USERS_CHOICE = "-c", "--continue", "-r", "--resume", "--session-id", "--from-pr"
+
+
+class Tui:
+    def __init__(self, job: Job, host: Host) -> None:
+        self._job, self._host = job, host
+        self._env = program.environment(host.env)
+        self._program = program.find_claude(job.claude, self._env)
+        self._settings = Settings(job, self._program, self._env)
+        self._config = program.config_dir(self._env)
+        ask = job.ask_timeout if host.viewer else 0
+        self._limits = Limits(job.timeout or math.inf, job.stall_timeout, ask, job.idle_seconds)
+        self._session: Session | None = None
+        self._conversation: Conversation | None = None
+        self._left: list[Conversation] = []
+        self._strayed = False  # the user has opened a conversation of their own in our TUI
+        self.account = Account()
+        self.mid_turn = False
+
+    @property
+    def pid(self) -> int | None:
+        return self._session.child.pid if self._session and self._session.alive else None
+
+    @property
+    def can_resume(self) -> bool:
+        return self._conversation is not None and self._conversation.exists
+
+    @property
+    def will_continue(self) -> bool:
+        """Whether Claude Code means to go on by itself when the usage limit resets."""
+        if not self._session:
+            return False
+        signals = self._session.signals
+
+        def says_so() -> bool:
+            signals.poll()
+            return self.account.notes.will_continue or signals.state == "waiting"
+
+        return self._host.reactor.wait(says_so, 1, poll=0.05) and signals.state != "waiting"
+
+    def say(self, text: str, *, last: bool = False) -> Verdict:
+        """Have a turn. `last` allows the process to end at once, unless it has more to do."""
+        if self._type(text):
+            return self._follow(text, last=last)
+        self.hang_up()
+        self.account.notes = Notes()
+        try:
+            self._launch(text)
+        except OSError as error:
+            reason = f"Claude Code could not be started: {error}"
+            return Verdict(Outcome.FAILED, reason, transient=error.errno == 28)  # a full disk
+        return self._follow(text, last=last)
+
+    def clear(self) -> None:
+        """Empty the context: in this process if that works, or else in the next."""
+        before = self._conversation
+        if self._type("/clear", resetting=True):
+            self._follow("/clear")
+        if self._conversation is before:
+            self.forget()
+
+    def compact(self) -> Verdict:
+        return self.say("/compact")
+
+    def wait_for_work(self, timeout: float) -> bool:
+        """Wait for a turn that starts without us: a loop's fire, or the user's own prompt."""
+        if not self._session:
+            return self._host.reactor.wait(lambda: False, timeout)
+        self.account.notes = Notes()
+        return self._session.wait_for_work(timeout)
+
+    def follow(self) -> Verdict:
+        """See such a turn to its end."""
+        return self._follow(None)
+
+    def hang_up(self) -> None:
+        """End the process, and keep the conversation."""
+        session, self._session = self._session, None
+        if session and (draft := session.close().strip()):
+            self._host.log.note(f"You had typed, but not sent: {draft}")
+        self.account.loop.confirmed = False
+
+    def forget(self) -> None:
+        """End the process and the conversation."""
+        self.hang_up()
+        self._leave_conversation()
+        self._release()
+        self.account.loop.listed([], time.time())
+        self.account.loop.confirmed = False
+
+    def bill(self, run: Run) -> None:
+        self.account.bill(run)
+        if self._conversation and self.can_resume:
+            run.session_id, run.transcript = self._conversation.id, str(self._conversation.path)
+        self._release()
+
+    def _launch(self, prompt: str) -> None:
+        job, host = self._job, self._host
+        if self._conversation and self.can_resume:
+            identity = [f"--resume={self._conversation.id}"]
+        elif program.has_flag(job.claude_args, *_USERS_CHOICE):
+            identity = []
+        else:
+            identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
+        arguments, text = program.opening(prompt)
+        spool = Spool(host.reactor, host.scratch)
+        try:
+            metered = job.mode != "restart" or bool(job.max_cost or job.max_context)
+            settings = self._settings.arguments(spool, self._limits.ask, metered)
+            editor = spool.editor(self._env.get("VISUAL") or self._env.get("EDITOR") or "vi")
+            child = Child(
+                host.reactor,
+                [self._program, *settings, *program.flags(job), *identity, *arguments],
+                cwd=job.workdir,
+                env=self._env | {"VISUAL": str(editor), "PWD": job.workdir},
+                stdin=spool.write("prompt", text) if text else None,
+                viewer=host.viewer,
+            )
+        except OSError:
+            spool.close()
+            raise
+        host.log.trace(f"started Claude Code as process {child.pid}")
+        account = self.account
+        signals = Signals(child, spool, self._config, account, self._conversation, self._switch)
+        signals.resetting = prompt == "/compact"
+        self._session = Session(
+            host.reactor, child, spool, signals, account, host.viewer, self._report
+        )
+        self._strayed = False
+
+    def _type(self, text: str, resetting: bool = False) -> bool:
+        """Give the text to the running process, between two turns."""
+        while (session := self._session) and session.alive:
+            session.wait_for_keyboard(self._limits.ask)
+            if session.is_working:
+                self.account.notes = Notes()
+                self.follow()
+                continue
+            if self._strayed:
+                break
+            self.account.notes = Notes()
+            session.signals.resetting = resetting or text == "/compact"
+            try:
+                taken = session.type(text)
+            except OSError:
+                taken = False
+            if taken:
+                return True
+            session.signals.resetting = False
+            if taken is False:
+                self._host.log.note("Claude Code does not respond to keys; starting a new one")
+                break
+        return False
+
+    def _follow(self, prompt: str | None, last: bool = False) -> Verdict:
+        session, account = self._session, self.account
+        assert session
+        resetting = session.signals.resetting
+        turn = Turn(self._limits, monotonic(), begun=prompt is None)
+        self.mid_turn = True
+        end = session.follow(turn, prompt)
+        stop = turn.stop
+        all_done = last and stop and not stop.error and not session.signals.has_schedule
+        if end is not End.FINISHED or all_done:
+            self.hang_up()  # which also has the transcript written out
+        else:
+            session.catch_up(expect_message=prompt != "/clear")
+            session.signals.resetting = False
+        self.mid_turn = False
+        account.loop.turn_ended(time.time())
+        self._host.log.trace(f"turn ended: {end}")
+        verdict = judge(end, turn, account.notes, self._limits, prompt, time.time())
+        if turn.dialog or (verdict.is_failure and prompt and not resetting):
+            self.hang_up()  # no telling what state it is in
+        return verdict
+
+    def _report(self, state: State) -> None:
+        self._host.log.trace(f"{state.phase}: {state.cause}")
+        if state.phase is Phase.ASKING:
+            self._host.log.activity("waiting for you", state.deadline - monotonic())
+        else:
+            self._host.log.activity(state.cause if state.phase is Phase.BACKGROUND else "working")
+
+    def _switch(self, session_id: str, ours: bool) -> Conversation:
+        """The process has gone on to another conversation."""
+        self._strayed = not ours and self._conversation is not None
+        if self._conversation and self._conversation.id == session_id:
+            self._strayed = False
+            return self._conversation
+        if self._strayed:
+            return Conversation(session_id, ours, self.account)
+        return self._enter(session_id, ours)
+
+    def _enter(self, session_id: str, ours: bool) -> Conversation:
+        self._leave_conversation()
+        self._conversation = Conversation(session_id, ours, self.account)
+        if ours:
+            self._host.claim(self._glob(self._conversation))
+        return self._conversation
+
+    def _leave_conversation(self) -> None:
+        conversation, self._conversation = self._conversation, None
+        self.account.context_tokens = 0
+        if conversation and conversation.ours:
+            self._left.append(conversation)  # Claude Code may have a last row to write
+
+    def _release(self) -> None:
+        while self._left:
+            conversation = self._left.pop()
+            self._host.release(self._glob(conversation), conversation.path)
+
+    def _glob(self, conversation: Conversation) -> str:
+        return f"{glob.escape(str(self._config))}/{conversation.pattern}"

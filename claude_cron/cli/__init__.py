@@ -1,0 +1,79 @@
+"""The command line: parse, call, print. A command's module is loaded only when it is used."""
+
+import sys
+from importlib import import_module
+
+import click
+
+from claude_cron import __version__
+from claude_cron.core.errors import UserError
+
+# By section: each command's module and its line in `--help`.
+COMMANDS = {
+    "Loops": {
+        "restart": ("loops", "Run PROMPT every INTERVAL, in a fresh Claude each time."),
+        "clear": ("loops", "Keep one Claude, and /clear it every INTERVAL."),
+        "compact": ("loops", "Keep one Claude, and /compact it every INTERVAL."),
+        "run": ("loops", "Run PROMPT once."),
+    },
+    "What happened": {
+        "history": ("past", "List past runs."),
+        "logs": ("past", "Show an account of a run."),
+        "resume": ("past", "Reopen a run's conversation in Claude Code."),
+    },
+}
+_MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            from difflib import get_close_matches
+
+            near = "".join(f"did you mean {n}? " for n in get_close_matches(cmd_name, _MODULES, 1))
+            ctx.fail(f"there is no command {cmd_name!r}; {near}see claude-cron --help")
+        module = import_module(f"claude_cron.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, group in COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(name, summary) for name, (_, summary) in group.items()])
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, "-v", "--version", message="claude-cron %(version)s")
+@click.option("-b", "--base-dir", metavar="DIR", help="Where to keep things (~/.claude/cron).")
+def cli(base_dir: str | None) -> None:
+    """Run Claude Code on a schedule.
+
+    \b
+      claude-cron restart 30m "triage new bug reports"
+      claude-cron clear 1h "/loop 5m /add-test"
+    """
+
+
+def main() -> None:
+    try:
+        status = cli.main(prog_name="claude-cron", standalone_mode=False)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        status = error.exit_code
+    except click.ClickException as error:
+        status = _complain(error.format_message(), error.exit_code)
+    except UserError as error:
+        status = _complain(str(error), error.exit_status)
+    except click.Abort:
+        status = 130
+    sys.exit(status)
+
+
+def _complain(message: str, status: int) -> int:
+    from claude_cron.core.text import printable
+
+    click.echo(f"claude-cron: {printable(message)}", err=True)
+    return status

@@ -1,0 +1,142 @@
+"""`history`, `logs` and `resume`: what has happened."""
+
+import json
+import os
+import sqlite3
+import textwrap
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from claude_cron.cli.shared import Value, base_option, json_option, print_table
+from claude_cron.core import kinds
+from claude_cron.core.errors import UserError
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.core.text import one_line, printable
+from claude_cron.core.times import format_duration, format_moment
+from claude_cron.run.recovery import mark_cut_off_runs
+from claude_cron.run.style import headline, paint, remark
+from claude_cron.store import lease
+from claude_cron.store.history import History
+from claude_cron.store.transcripts import Transcripts
+
+_job_option = click.option("--job", metavar="NAME", help="Only this job's runs.")
+_COUNT = Value(kinds.COUNT)
+
+
+@contextmanager
+def open_history(base: Path) -> Iterator[History]:
+    past = History(base)
+    try:
+        with suppress(sqlite3.OperationalError):  # a full disk can still be read
+            mark_cut_off_runs(base, past)
+        yield past
+    except (sqlite3.Error, PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise UserError(f"cannot read {past.path} ({error}); check --base-dir") from None
+
+
+@click.command()
+@_job_option
+@click.option("-n", "limit", type=_COUNT, default="20", help="How many. Default: 20.")
+@json_option
+@base_option
+def history(job: str | None, limit: int, as_json: bool, base: Path) -> None:
+    """List the latest runs, oldest first. With --json, one object a line."""
+    with open_history(base) as past:
+        if as_json:
+            for run in past.latest(limit, job):
+                click.echo(json.dumps(run.as_json()))
+        elif runs := list(past.latest(limit, job)):
+            print_table(
+                ["ID", "JOB", "STARTED", "TOOK", "OUTCOME", "TOKENS", "RESULT"],
+                [_row(run) for run in runs],
+                lambda y, x, text: paint(text, runs[y].outcome) if x == 4 else text,
+            )
+        else:
+            click.echo(_none_yet(job), err=True)
+
+
+def _row(run: Run) -> list[str]:
+    result = run.answer if run.outcome is Outcome.OK and run.answer else run.reason
+    return [
+        str(run.id),
+        one_line(run.job),
+        format_moment(run.started_at, time.time()),
+        format_duration(run.duration_s),
+        run.outcome,
+        f"{run.tokens:,}",
+        one_line(result, 60),
+    ]
+
+
+@click.command()
+@click.argument("run_id", metavar="[RUN]", type=_COUNT, required=False)
+@_job_option
+@click.option("-n", "--tail", "limit", type=_COUNT, default="1", help="How many. Default: 1.")
+@base_option
+def logs(run_id: int | None, job: str | None, limit: int, base: Path) -> None:
+    """Show an account of the run with that ID, or of the latest."""
+    with open_history(base) as past:
+        runs = [_find(past, run_id)] if run_id else list(past.latest(limit, job))
+        for run in runs:
+            _print_account(past, run)
+        if not runs:
+            click.echo(_none_yet(job), err=True)
+
+
+def _print_account(past: History, run: Run) -> None:
+    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
+    click.echo(printable(f"=== {run.job} · ID {run.id} · {started} · {run.workdir} ==="))
+    entries = [(line.at, line.text) for line in past.lines(run.id or 0)]
+    for call in run.tools:
+        took = "" if call.duration_s is None else f", {format_duration(call.duration_s)}"
+        entries.append((call.started_at, f"{call.name}({call.detail}): {call.result}{took}"))
+    for at, text in sorted(entries, key=lambda entry: entry[0]):
+        indented = textwrap.indent(printable(text), " " * 9).lstrip()
+        click.echo(f"{paint(time.strftime('%H:%M:%S', time.localtime(at)))} {indented}")
+    for block in filter(None, [run.screen, run.answer]):
+        click.echo(f"\n{printable(block)}\n")
+    release = run.claude_version and f"Claude Code {one_line(run.claude_version)}"
+    click.echo(" · ".join(filter(None, [paint(headline(run), run.outcome), release, remark(run)])))
+
+
+@click.command(context_settings={"ignore_unknown_options": True})
+@click.argument("run_id", metavar="RUN", type=_COUNT)
+@click.argument("claude_args", metavar="[-- CLAUDE_ARGS]", nargs=-1)
+@click.option("--claude", metavar="PATH", default="claude", help="The claude program.")
+@base_option
+def resume(run_id: int, claude_args: tuple[str, ...], claude: str, base: Path) -> None:
+    """Reopen the conversation of the run with that ID, as `claude-cron history` lists it.
+
+    From then on it is one of your own conversations in that folder.
+    """
+    from claude_cron.claude.program import find_claude
+
+    program = find_claude(claude, os.environ)
+    with open_history(base) as past:
+        run = _find(past, run_id)
+    if not os.path.isdir(run.workdir):
+        raise UserError(f"its folder {run.workdir} is gone; create it again to resume")
+    put_away = run.transcript and Transcripts(base).bring_back(Path(run.transcript))
+    if not run.transcript or not os.path.exists(run.transcript):
+        raise UserError(f"run {run_id} left no conversation; see `claude-cron logs {run_id}`")
+    in_use = not put_away and lease.is_alive(base, run.owner)
+    fork = ["--fork-session"] if in_use else []
+    os.chdir(run.workdir)
+    os.execv(program, [program, f"--resume={run.session_id}", *fork, *claude_args])
+
+
+def _find(past: History, run_id: int) -> Run:
+    if run := past.get(run_id):
+        return run
+    raise UserError(f"there is no run {run_id}; `claude-cron history` lists the IDs")
+
+
+def _none_yet(job: str | None) -> str:
+    if job:
+        return f"No runs of {one_line(job)}. `claude-cron history` shows the names."
+    return 'No runs yet. Try: claude-cron run "say hello"'

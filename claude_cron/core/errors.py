@@ -1,0 +1,9 @@
+"""Errors that are the user's to fix. Each message says what happened and what to do."""
+
+
+class UserError(Exception):
+    exit_status = 2
+
+
+class ClaudeNotFoundError(UserError):
+    exit_status = 127

@@ -1,0 +1,31 @@
+"""Text from users, files or the model, made safe and short enough to show."""
+
+import re
+
+MAX_FILE_BYTES = 1_000_000
+ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b\n]*(?:\x07|\x1b\\))"
+_UNPRINTABLE = re.compile(rf"{ESCAPE_SEQUENCE}|[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """The text without anything that a terminal would obey."""
+    return _UNPRINTABLE.sub("", text)
+
+
+def one_line(text: str, width: int = 200) -> str:
+    line = " ".join(printable(text[: width * 20]).split())
+    return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def decode(content: bytes) -> str:
+    """A text file's content, whichever line ends and byte-order mark it was saved with."""
+    if len(content) > MAX_FILE_BYTES:
+        raise ValueError("is over 1 MB; put the bulk in another file, and have Claude read that")
+    try:
+        return content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise ValueError("is not UTF-8 text; save it as UTF-8") from None

@@ -1,0 +1,154 @@
+"""`restart`, `clear` and `compact`: what happens to Claude between one run and the next."""
+
+import time
+
+from claude_cron.claude.host import Host
+from claude_cron.claude.tui import Tui
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.record import Run
+from claude_cron.run.driver import Driver
+
+GO_ON = "The usage limit has reset. Go on with the task from where it stopped; repeat nothing."
+OWN_CONTINUE_WITHIN = 300  # Claude Code takes a minute or two after the reset
+
+
+class TuiDriver(Driver):
+    def __init__(self, job: Job, host: Host) -> None:
+        self._job, self._log = job, host.log
+        self._tui = Tui(job, host)
+        self._loop = self._tui.account.loop
+        self._used = False  # the context has grown since it was last reset
+        self._interrupted = False  # by a usage limit, with work half done
+
+    @property
+    def pid(self) -> int | None:
+        return self._tui.pid
+
+    @property
+    def looping(self) -> bool:
+        return self._loop.alive and self.pid is not None
+
+    @property
+    def lost_loop(self) -> bool:
+        return self._loop.started and self.pid is None and self._job.mode != "restart"
+
+    @property
+    def mid_turn(self) -> bool:
+        return self._tui.mid_turn
+
+    @property
+    def cost(self) -> float:
+        return self._tui.account.cost or 0
+
+    def start(self, prompt: str) -> Verdict:
+        tui, last = self._tui, self._job.mode == "restart"
+        continues, self.not_before = self.not_before, 0
+        if continues and self.pid and tui.wait_for_work(0):
+            self._log.trace("Claude Code goes on by itself")
+            return self._after_own_turn(tui.follow())
+        if continues:
+            tui.hang_up()  # so that it cannot go on a second time
+        if self._interrupted and tui.can_resume:
+            return self._after_own_turn(tui.say(GO_ON, last=last))
+
+        if self._loop.started and self.pid:
+            self._check_loop()
+        if setback := self._reset():
+            return setback
+        if self.looping:
+            return Verdict(Outcome.OK, "the loop is alive")
+        self._loop.expect_start()
+        return self._after_own_turn(tui.say(prompt, last=last))
+
+    def watch(self, timeout: float) -> Verdict | None:
+        if not self._tui.wait_for_work(timeout):
+            return None
+        self._used = True
+        verdict = self._tui.follow()
+        if verdict.finished:
+            self._reset_if_too_large()
+        return verdict
+
+    def idle(self, timeout: float) -> bool:
+        if self.not_before and self.pid:
+            return self._tui.wait_for_work(timeout)
+        self.watch(timeout)
+        return False
+
+    def hold(self) -> None:
+        if self.looping:  # it would fire into the limit again and again
+            self._tui.hang_up()
+
+    def end_run(self, run: Run, verdict: Verdict) -> None:
+        if verdict.outcome is Outcome.LIMITED:
+            self.hold()
+        kept = self._job.mode != "restart" or self._interrupted or self.not_before
+        if not kept or (verdict.outcome is Outcome.LIMITED and not self.not_before):
+            self._tui.hang_up()
+        self._tui.bill(run)
+        if not kept:
+            self._tui.forget()
+
+    def hang_up(self) -> None:
+        self._tui.hang_up()
+
+    def close(self) -> None:
+        self._tui.forget()
+
+    def _after_own_turn(self, verdict: Verdict) -> Verdict:
+        notes = self._tui.account.notes
+        self._used = True
+        self._loop.started |= notes.started_loop
+        limited = verdict.outcome is Outcome.LIMITED and not self._loop.alive
+        self._interrupted = limited and (notes.worked or self._interrupted)
+        if limited and self.pid and self._tui.will_continue:
+            self.not_before = (verdict.resets_at or time.time()) + OWN_CONTINUE_WITHIN
+        if verdict.finished and self.looping:
+            self._reset_if_too_large()
+        return verdict
+
+    def _check_loop(self) -> None:
+        if not self._loop.alive or self._loop.is_overdue(time.time()):
+            what = "is overdue" if self._loop.alive else "has ended"
+            self._log.note(f"the loop {what}; restoring it in a new Claude Code")
+            self._tui.hang_up()
+
+    def _reset_if_too_large(self) -> None:
+        limit, account = self._job.max_context, self._tui.account
+        if limit and self.pid and account.context_tokens > limit.tokens(account.context_window):
+            self._log.note(f"the context has grown to {account.context_tokens:,} tokens; resetting")
+            self._reset()
+
+    def _reset(self) -> Verdict | None:
+        """Shrink the context. Returns a verdict if the run cannot go on."""
+        tui, resuming = self._tui, self.pid is None
+        if self._job.mode == "compact" and tui.can_resume and (self._used or resuming):
+            return self._compact(resuming)
+        if resuming:
+            tui.forget()
+        elif self._used:
+            self._log.activity("clearing")
+            self._used = False
+            tui.clear()
+        return None
+
+    def _compact(self, resuming: bool) -> Verdict | None:
+        self._log.activity("compacting")
+        verdict = self._tui.compact()
+        self._used = not verdict.finished
+        if not verdict.finished:
+            self._log.note(f"/compact did not work: {verdict.reason}")
+        if verdict.outcome in (Outcome.LIMITED, Outcome.AUTH, Outcome.BLOCKED):
+            self._tui.hang_up()
+            return verdict
+        # Only a compaction that works tells us whether a loop came back with its conversation.
+        if resuming and self._loop.alive and not self._loop.confirmed:
+            if verdict.transient:
+                self._tui.hang_up()
+                return verdict
+            self._tui.forget()
+        elif resuming and self.pid is None:
+            self._log.note("the conversation cannot be resumed; starting a new one")
+            self._tui.forget()
+        return None

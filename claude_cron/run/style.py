@@ -1,0 +1,44 @@
+"""How a run reads, wherever it is shown."""
+
+import os
+
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.core.text import count, one_line
+from claude_cron.core.times import format_duration
+
+_COLOURS = {
+    Outcome.OK: "GREEN",
+    Outcome.RUNNING: "CYAN",
+    Outcome.DENIED: "YELLOW",
+    Outcome.LIMITED: "YELLOW",
+    Outcome.STOPPED: "YELLOW",
+}
+
+
+def paint(text: str, outcome: Outcome | None = None) -> str:
+    """The text in the outcome's colour, or dimmed without one."""
+    if os.environ.get("NO_COLOR"):
+        return text
+    from colorama import Fore, Style
+
+    colour = getattr(Fore, _COLOURS.get(outcome, "RED")) if outcome else Style.DIM
+    return f"{colour}{text}{Style.RESET_ALL}"
+
+
+def spending(tokens: int, cost: float | None) -> str:
+    return count(tokens, "token") + (f" · {dollars(cost)}" if cost else "")
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.095 else f"${cost:.4f}"
+
+
+def headline(run: Run) -> str:
+    took = format_duration(run.duration_s)
+    return f"run {run.number} {run.outcome} · {took} · {spending(run.tokens, run.cost_usd)}"
+
+
+def remark(run: Run) -> str:
+    """The reason, unless it goes without saying."""
+    return "" if run.reason == "finished" else one_line(run.reason, 1000)

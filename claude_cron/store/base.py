@@ -1,0 +1,43 @@
+"""The base directory. All that we put there is private to the user."""
+
+import errno
+import os
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+
+DEFAULT = "~/.claude/cron"
+RETENTION_DAYS = 30
+
+
+def private_folder(path: Path) -> Path:
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return path
+
+
+def open_private(path: Path, flags: int = os.O_RDWR) -> int:
+    private_folder(path.parent)
+    return os.open(path, flags | os.O_CREAT, 0o600)
+
+
+def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fchmod(file.fileno(), mode)
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def check_writable(base: Path) -> None:
+    try:
+        if not os.access(private_folder(base), os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # those may pass
+            problem = f"cannot keep the history in {base} ({error.strerror})"
+            raise UserError(f"{problem}; give another --base-dir") from None

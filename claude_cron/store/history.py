@@ -1,0 +1,139 @@
+"""Every run, and the lines of its log, in SQLite."""
+
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from dataclasses import fields
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run, ToolCall, Usage
+from claude_cron.store.base import open_private
+
+# Step n takes a database from version n to n + 1. A released step never changes.
+MIGRATIONS = [
+    """
+    CREATE TABLE runs (
+        id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, number INTEGER, workdir TEXT,
+        started_at REAL NOT NULL, duration_s REAL, outcome TEXT NOT NULL, reason TEXT,
+        resets_at REAL, usage TEXT, cost_usd REAL, claude_version TEXT, session_id TEXT,
+        transcript TEXT, owner TEXT, tools TEXT, screen TEXT, answer TEXT
+    );
+    CREATE INDEX runs_by_job ON runs (job, id);
+    CREATE INDEX runs_by_time ON runs (started_at);
+    CREATE INDEX runs_unfinished ON runs (owner) WHERE outcome = 'running';
+    CREATE TABLE lines (
+        id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
+        at REAL NOT NULL, text TEXT NOT NULL
+    );
+    CREATE INDEX lines_by_run ON lines (run, id)
+    """,
+]
+_COLUMNS = [field.name for field in fields(Run)]
+CUT_OFF = "cut off: claude-cron was killed, or the machine went down; check what it left half done"
+
+
+class Line(NamedTuple):
+    id: int
+    at: float
+    text: str
+
+
+class History:
+    def __init__(self, base: Path) -> None:
+        self.path = base / "history.db"
+
+    def save(self, run: Run) -> None:
+        """Add the run, or bring its row up to date."""
+        values = [_to_column(getattr(run, column)) for column in _COLUMNS]
+        updates = ", ".join(f"{column} = excluded.{column}" for column in _COLUMNS[1:])
+        statement = (
+            f"INSERT INTO runs ({', '.join(_COLUMNS)}) VALUES ({', '.join('?' * len(values))}) "
+            f"ON CONFLICT (id) DO UPDATE SET {updates}"
+        )
+        added = self.db.execute(statement, values).lastrowid
+        run.id = run.id or added
+
+    def add_line(self, run_id: int, text: str) -> None:
+        statement = "INSERT INTO lines (run, at, text) VALUES (?, ?, ?)"
+        self.db.execute(statement, (run_id, time.time(), _to_column(text)))
+
+    def lines(self, run_id: int, after: int = 0) -> Iterator[Line]:
+        query = "SELECT id, at, text FROM lines WHERE run = ? AND id > ? ORDER BY id"
+        return map(Line._make, self.db.execute(query, (run_id, after)))
+
+    def get(self, run_id: int) -> Run | None:
+        return next(self.select("WHERE id = ?", run_id), None)
+
+    def latest(self, limit: int, job: str | None = None) -> Iterator[Run]:
+        """The newest runs, oldest first."""
+        which, values = ("WHERE job = ?", [job]) if job else ("", [])
+        newest = f"SELECT id FROM runs {which} ORDER BY id DESC LIMIT ?"
+        return self.select(f"WHERE id IN ({newest}) ORDER BY id", *values, limit)
+
+    def select(self, clauses: str, *values: object) -> Iterator[Run]:
+        rows = self.db.execute(f"SELECT {', '.join(_COLUMNS)} FROM runs {clauses}", values)
+        return map(_to_run, rows)
+
+    def unfinished_owners(self) -> list[str]:
+        query = "SELECT DISTINCT owner FROM runs WHERE outcome = 'running'"
+        return [owner for (owner,) in self.db.execute(query)]
+
+    def mark_cut_off(self, owner: str) -> None:
+        self.db.execute(
+            """UPDATE runs SET outcome = 'failed', reason = ?, duration_s =
+                   coalesce((SELECT max(at) FROM lines WHERE run = runs.id) - started_at, 0)
+               WHERE outcome = 'running' AND owner = ?""",
+            (CUT_OFF, owner),
+        )
+
+    def prune(self, before: float) -> None:
+        self.db.execute(
+            "DELETE FROM runs WHERE started_at < ?1 AND started_at + duration_s < ?1"
+            " AND outcome != 'running'",
+            (before,),
+        )
+
+    @cached_property
+    def db(self) -> sqlite3.Connection:
+        if not self.path.exists():
+            os.close(open_private(self.path))
+        db = sqlite3.connect(self.path, timeout=10, isolation_level=None)
+        db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        if _version(db) != len(MIGRATIONS):
+            self._migrate(db)
+        return db
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        if _version(db) > len(MIGRATIONS):
+            raise UserError(f"{self.path} was written by a newer claude-cron; upgrade this one")
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            for migration in MIGRATIONS[_version(db) :]:
+                for statement in migration.split(";"):
+                    db.execute(statement)
+            db.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
+        db.execute("PRAGMA journal_mode = WAL")
+
+
+def _version(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _to_column(value: Any) -> Any:
+    if isinstance(value, str):
+        return value.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
+    return json.dumps(value) if isinstance(value, list | tuple) else value
+
+
+def _to_run(row: tuple[Any, ...]) -> Run:
+    run = dict(zip(_COLUMNS, row, strict=True))
+    run["outcome"] = Outcome(run["outcome"])
+    run["usage"] = Usage(*json.loads(run["usage"]))
+    run["tools"] = [ToolCall(*call) for call in json.loads(run["tools"])]
+    return Run(**run)

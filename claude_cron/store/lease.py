@@ -1,0 +1,73 @@
+"""A locked file that says: this process is alive, and this is what to clear up if it is not."""
+
+import fcntl
+import json
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from claude_cron.store.base import open_private
+
+
+class Estate(NamedTuple):
+    """What a process leaves if it dies."""
+
+    owner: str
+    scratch: str
+    transcripts: list[str]  # as globs
+
+
+class Lease:
+    def __init__(self, base: Path) -> None:
+        self.owner = f"{os.getpid()}-{os.urandom(6).hex()}"
+        self.scratch = Path(
+            os.environ.get("TMPDIR") or "/tmp", f"claude-cron-{self.owner}"
+        ).absolute()
+        self._path = base / "live" / self.owner
+        self._transcripts: list[str] = []
+        self._fd: int | None = None
+
+    def take(self) -> None:
+        if self._fd is None:
+            hidden = self._path.with_name(f".{self.owner}")  # never to be seen unlocked
+            self._fd = open_private(hidden)
+            fcntl.flock(self._fd, fcntl.LOCK_EX)
+            hidden.rename(self._path)
+        estate = json.dumps(Estate(self.owner, str(self.scratch), self._transcripts)).encode()
+        os.ftruncate(self._fd, os.pwrite(self._fd, estate, 0))
+
+    def add(self, transcript: str) -> None:
+        self._transcripts.append(transcript)
+        self.take()
+
+    def remove(self, transcript: str) -> None:
+        self._transcripts.remove(transcript)
+        self.take()
+
+    def give_up(self) -> None:
+        if not self._transcripts:  # or else the next process can try to put them away
+            self._path.unlink(missing_ok=True)
+
+
+def is_alive(base: Path, owner: str) -> bool:
+    try:
+        with open(base / "live" / owner, "rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+def abandoned(base: Path) -> Iterator[Estate]:
+    """What dead processes have left. Each is forgotten once the caller has dealt with it."""
+    for path in (base / "live").glob("[!.]*"):
+        if not is_alive(base, path.name):
+            estate = Estate(path.name, "", [])
+            with suppress(OSError, ValueError, TypeError):
+                estate = Estate(*json.loads(path.read_bytes()))
+            yield estate
+            path.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+"""Processes, pseudo-terminals and the event loop. Knows nothing of Claude."""

@@ -1,0 +1,88 @@
+"""A command without a terminal, run to its end on the event loop."""
+
+import math
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from claude_cron.terminal.processes import end_group, end_with_parent
+from claude_cron.terminal.reactor import Reactor
+
+KEPT_BYTES = 1 << 20
+
+
+class Ending(NamedTuple):
+    status: int | None  # None if it ran out of time
+    output: str  # its last megabyte
+
+    def __str__(self) -> str:
+        return "timed out" if self.status is None else describe_exit(self.status)
+
+
+def describe_exit(status: int) -> str:
+    return f"exit status {status}" if status >= 0 else f"signal {-status}"
+
+
+class Shell:
+    """Runs commands in one folder and environment."""
+
+    def __init__(self, reactor: Reactor, cwd: str, env: Mapping[str, str]) -> None:
+        self.reactor, self.cwd, self.env = reactor, cwd, env
+
+    def run(self, script: str, timeout: float = math.inf) -> Ending:
+        """Run a line of shell, and collect both its output streams."""
+        kept = bytearray()
+
+        def keep(data: bytes) -> None:
+            kept.extend(data)
+            del kept[:-KEPT_BYTES]
+
+        status = self.stream(["/bin/sh", "-c", script], keep, timeout=timeout)
+        return Ending(status, kept.decode(errors="replace"))
+
+    def stream(
+        self,
+        command: Sequence[str],
+        on_output: Callable[[bytes], None],
+        on_errors: Callable[[bytes], None] | None = None,
+        *,
+        timeout: float = math.inf,
+        give_up: Callable[[], bool] = lambda: False,
+        keep_group: bool = False,
+        stdin: int = subprocess.DEVNULL,
+    ) -> int | None:
+        """The command's exit status, or None if we had to end it."""
+        process = subprocess.Popen(
+            command,
+            cwd=self.cwd,
+            env=self.env,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if on_errors else subprocess.STDOUT,
+            start_new_session=True,
+            preexec_fn=end_with_parent,
+        )
+        self.reactor.on_exit(process.pid, lambda status: setattr(process, "returncode", status))
+        pipes = [(process.stdout, on_output), (process.stderr, on_errors)]
+        readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
+        try:
+            self.reactor.wait(lambda: process.returncode is not None or give_up(), timeout)
+            return process.returncode
+        finally:
+            if process.returncode is None or not keep_group:
+                end_group(self.reactor, process.pid)
+            for pipe, read in readers.items():
+                for _ in range(16):  # as much as a pipe holds; a kept process may write for ever
+                    read()
+                self.reactor.on_readable(pipe.fileno(), None)
+                pipe.close()
+
+    def _reader(self, fd: int, deliver: Callable[[bytes], None]) -> Callable[[], None]:
+        def read() -> None:
+            if data := self.reactor.read(fd):
+                deliver(data)
+
+        os.set_blocking(fd, False)
+        self.reactor.on_readable(fd, read)
+        return read

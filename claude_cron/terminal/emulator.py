@@ -1,0 +1,70 @@
+"""pyte, taught the parts of a modern terminal that it lacks, and spared those it trips over."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+
+import pyte
+from pyte.screens import Margins
+
+_IGNORED = re.compile(
+    r"\x1b\[[\d;:]*m"  # colours: only the text is ever read
+    r"|\x1b\[(?!\?1049[hl])[<=>?][0-?]*[ -/]*[@-~]"  # private modes and queries
+    r"|\x1b\[[0-?]*[ -/]+[@-~]"
+    r"|\x1b(?:[P_^X]|\](?![02];))[^\x07\x1b]*(?:\x07|\x1b\\)"  # strings, other than titles
+    r"|[\u200b-\u200f\u2060\ufe00-\ufe0f]"  # pyte drops the rest of the text after these
+)
+_MISSING = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST])")
+
+
+class Emulator(pyte.Screen):
+    def __init__(self, rows: int, columns: int) -> None:
+        super().__init__(columns, rows)
+        self._stream = pyte.Stream(self)
+        self._behind: tuple[list[str], int, int] | None = None
+
+    def feed(self, output: str) -> None:
+        for index, piece in enumerate(_MISSING.split(_IGNORED.sub("", output))):
+            if index % 2 == 0:
+                with suppress(TypeError, ValueError):  # pyte's way to refuse odd parameters
+                    self._stream.feed(piece)
+            elif piece.startswith("?"):
+                self._switch(alternate=piece.endswith("h"))
+            else:
+                self._scroll(int(piece[:-1] or 1), up=piece.endswith("S"))
+
+    def text(self) -> list[str]:
+        return [self._row(y) for y in range(self.lines)]
+
+    def _row(self, y: int) -> str:
+        cells = [" "] * self.columns
+        for x, cell in self.buffer[y].items():
+            if x < self.columns:
+                cells[x] = cell.data
+        return "".join(cells).rstrip()
+
+    def erase_in_display(self, how: int = 0, *args: object, **kwargs: object) -> None:
+        if how == 2:
+            self.buffer.clear()
+        elif how != 3:  # 3 is the scrollback
+            super().erase_in_display(how)
+
+    def _scroll(self, amount: int, up: bool) -> None:
+        top, bottom = self.margins or Margins(0, self.lines - 1)
+        row, self.cursor.y = self.cursor.y, bottom if up else top
+        move: Callable[[], None] = self.index if up else self.reverse_index
+        for _ in range(min(amount, self.lines)):
+            move()
+        self.cursor.y = row
+
+    def _switch(self, alternate: bool) -> None:
+        if alternate:
+            self._behind = self._behind or (self.text(), self.cursor.x, self.cursor.y)
+            self.buffer.clear()
+        elif self._behind:
+            (lines, x, y), self._behind = self._behind, None
+            self.buffer.clear()
+            for row, line in enumerate(lines[: self.lines]):
+                self.cursor_position(row + 1, 1)
+                self.draw(line)
+            self.cursor_position(y + 1, x + 1)

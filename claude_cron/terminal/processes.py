@@ -1,0 +1,126 @@
+"""Ending what we started, all of it, and nothing else."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from claude_cron.terminal.reactor import Reactor
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+MARK = "CLAUDE_CRON_OWNER"
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_LINUX = sys.platform == "linux"
+
+
+def end_group(reactor: Reactor, group: int, patience: float = 3) -> None:
+    """End a process group: politely if it lets us."""
+
+    def send(number: int) -> bool:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+            return True
+        return False
+
+    send(signal.SIGTERM)
+    send(signal.SIGCONT)
+    if not reactor.wind_down(lambda: not send(0), patience):
+        send(signal.SIGKILL)
+        reactor.wind_down(lambda: not send(0), 1)
+
+
+def end_with_parent() -> None:
+    """Have the kernel end this process when its parent dies, however that dies."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+class Offspring:
+    """Our descendants, wherever they go.
+
+    Each inherits a mark in its environment. On Linux we also adopt the orphans among them, which
+    finds those that shed the mark, and shows at a glance when there are none.
+    """
+
+    def __init__(self, reactor: Reactor, mark: str, keep: bool = False) -> None:
+        self._reactor, self._mark, self._keep = reactor, mark, keep
+        self.env = {MARK: "" if keep else mark}
+        # A shell that execs us can hand us children of its own, as in `claude-cron > >(tee log)`.
+        self._inherited = set(_children()) if reactor.reap() else set()
+        if not keep:
+            _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+    def end(self, spare: int | None = None) -> None:
+        """End them all, except the process `spare` and those still beneath it."""
+        if not self._keep and (self._reactor.reap() or not _LINUX):
+            _end_all(self._reactor, lambda: self._find(spare))
+
+    def _find(self, spare: int | None) -> set["Process"]:
+        spared = {each for each in _children() if each.pid == spare} | self._inherited
+        found = set(_children(recursive=True)) if _LINUX else marked(self._mark)
+        found -= spared.union(*(_children(each, recursive=True) for each in spared))
+        return {each for each in found if not _shares_our_session(each)}
+
+
+def end_marked(reactor: Reactor, mark: str) -> None:
+    """End what an earlier process, now dead, left behind."""
+    _end_all(reactor, lambda: marked(mark))
+
+
+def marked(mark: str) -> set["Process"]:
+    import psutil
+
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.uids().real == os.getuid() and process.environ().get(MARK) == mark:
+                found |= {process, *process.children(recursive=True)}
+    ourselves = psutil.Process()
+    return found - {ourselves, *ourselves.parents()}
+
+
+def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> None:
+    import psutil
+
+    def living(processes: set["Process"]) -> set["Process"]:
+        alive = set()
+        for process in processes:
+            with suppress(psutil.Error):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.add(process)
+        return alive
+
+    # More than one round of SIGKILL, for those that were forked meanwhile.
+    for number in signal.SIGTERM, signal.SIGKILL, signal.SIGKILL, signal.SIGKILL:
+        if not (processes := living(find())):
+            break
+        for process in processes:
+            with suppress(psutil.Error):
+                process.send_signal(number)
+        reactor.wind_down(lambda: not living(processes), 1)
+    reactor.reap()
+
+
+def _children(parent: "Process | None" = None, recursive: bool = False) -> list["Process"]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return (parent or psutil.Process()).children(recursive)
+    return []
+
+
+def _shares_our_session(process: "Process") -> bool:
+    """We start everything in a session of its own, so such a process is somebody else's."""
+    with suppress(OSError):
+        return os.getsid(process.pid) == os.getsid(0)
+    return False

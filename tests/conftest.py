@@ -1,0 +1,59 @@
+import re
+import subprocess
+from contextlib import suppress
+
+import psutil
+import pytest
+from hypothesis import settings
+
+from tests.rig.api import StandInApi
+from tests.rig.home import CLAUDE, Home
+from tests.rig.user import User
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: waits a minute for Claude Code, so it starts first")
+    config.addinivalue_line("markers", "since(release): needs at least that Claude Code")
+
+
+def pytest_collection_modifyitems(items):
+    # Each worker starts with two tests, so two slow ones in a row would wait for each other.
+    slow = [item for item in items if item.get_closest_marker("slow")]
+    rest = [item for item in items if item not in slow]
+    items[:] = [item for pair in zip(slow, rest, strict=False) for item in pair]
+    items += slow[len(rest) :] + rest[len(slow) :]
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    env = {"HOME": str(tmp_path_factory.mktemp("home"))}
+    return subprocess.check_output([CLAUDE, "--version"], env=env, text=True).split()[0]
+
+
+@pytest.fixture
+def api():
+    with StandInApi() as api:
+        yield api
+
+
+@pytest.fixture
+def home(tmp_path_factory, api, release, request):
+    def numbers(version):
+        return [int(part) for part in re.findall(r"\d+", version)]
+
+    needed = request.node.get_closest_marker("since")
+    if needed and numbers(release) < numbers(needed.args[0]):
+        pytest.skip(f"Claude Code {release} cannot produce this case")
+    return Home(tmp_path_factory.mktemp("home"), api)
+
+
+@pytest.fixture
+def cron(home):
+    user = User(home)
+    yield user
+    for process in user.processes():
+        with suppress(psutil.Error):
+            process.kill()

@@ -1,0 +1,185 @@
+"""A stand-in for the Messages API, on loopback. Its replies are scripted; no model is involved."""
+
+import json
+import threading
+import time
+import uuid
+from contextlib import suppress
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+@dataclass
+class Reply:
+    text: str = ""
+    tool: str = ""
+    input: dict = field(default_factory=dict)
+    delay: float = 0
+    gate: threading.Event | None = None  # the reply is held back until this is set
+    input_tokens: int = 100
+    status: int = 200
+    error: str = "api_error"
+    headers: dict = field(default_factory=dict)
+
+
+def say(text, **options):
+    return Reply(text=text, **options)
+
+
+def call(tool, **tool_input):
+    return Reply(tool=tool, input=tool_input)
+
+
+def refuse(status, error, text, **headers):
+    return Reply(text, status=status, error=error, headers=headers)
+
+
+def usage_limit(resets_at, claim="five_hour"):
+    prefix = "anthropic-ratelimit-unified-"
+    headers = {"status": "rejected", "reset": str(int(resets_at)), "representative-claim": claim}
+    return refuse(429, "rate_limit_error", "Limit", **{prefix + k: v for k, v in headers.items()})
+
+
+@dataclass
+class Request:
+    body: dict
+    size: int
+    received_at: float = field(default_factory=time.time)
+    answered_at: float | None = None
+
+    @property
+    def blocks(self):
+        """What the user's side has added since the model last spoke."""
+        blocks = []
+        for message in self.body["messages"]:
+            content = message["content"]
+            if message["role"] == "assistant":
+                blocks = []
+            elif message["role"] == "user":
+                blocks += (
+                    [{"type": "text", "text": content}] if isinstance(content, str) else content
+                )
+        return blocks
+
+    @property
+    def texts(self):
+        return [block["text"] for block in self.blocks if block["type"] == "text"]
+
+    @property
+    def prompt(self):
+        own = [text for text in self.texts if not text.startswith("<system-reminder>")]
+        return own[-1] if own else ""
+
+    @property
+    def tool_results(self):
+        return [json.dumps(b["content"]) for b in self.blocks if b["type"] == "tool_result"]
+
+    @property
+    def is_compaction(self):
+        return any("detailed summary" in text for text in self.texts)
+
+    def mentions(self, text):
+        return json.dumps(text)[1:-1] in json.dumps(self.body["messages"])
+
+
+class StandInApi(ThreadingHTTPServer):
+    """Answers each turn from `replies`, in order, and from `default` when they run out."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.replies = []
+        self.default = lambda request: say("done")
+        self.compaction = say("<summary>What happened so far.</summary>")
+        self.requests = []
+        self.compactions = []
+        self.closing = threading.Event()
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.closing.set()
+        self.shutdown()
+        self.server_close()
+
+    def handle_error(self, request, client_address):
+        """Clients are killed in mid-request all the time here."""
+
+    @property
+    def prompts(self):
+        return [request.prompt for request in self.requests if not request.tool_results]
+
+    def reply_to(self, request):
+        if not request.body.get("tools"):  # a side call, such as the one for the session's title
+            return say("{}", input_tokens=0)
+        if request.is_compaction:
+            self.compactions.append(request)
+            return self.compaction
+        reply = self.replies.pop(0) if self.replies else self.default(request)
+        self.requests.append(request)
+        return reply
+
+
+class Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def log_message(self, *_):
+        pass
+
+    def do_GET(self):
+        self.respond(404, "{}")
+
+    do_HEAD = do_CONNECT = do_GET  # as the proxy for every other host, it lets nothing out
+
+    def do_POST(self):
+        raw = self.rfile.read(int(self.headers["content-length"]))
+        if self.path.partition("?")[0] != "/v1/messages":
+            self.respond(404, "{}")
+            return
+        request = Request(json.loads(raw), len(raw))
+        reply = self.server.reply_to(request)
+        self.server.closing.wait(reply.delay)
+        if reply.gate:
+            reply.gate.wait(120)
+        if reply.status == 200:
+            stream = "".join(
+                f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
+                for event in events(reply, request.body["model"])
+            )
+            self.respond(200, stream, {"content-type": "text/event-stream", **reply.headers})
+        else:
+            error = {"type": "error", "error": {"type": reply.error, "message": reply.text}}
+            headers = {"content-type": "application/json", **reply.headers}
+            self.respond(reply.status, json.dumps(error), headers)
+        request.answered_at = time.time()
+
+    def respond(self, status, text, headers=None):
+        with suppress(ConnectionError):
+            self.send_response(status)
+            for name, value in {"content-length": len(text), **(headers or {})}.items():
+                self.send_header(name, value)
+            self.end_headers()
+            if self.command != "HEAD":
+                self.wfile.write(text.encode())
+
+
+def events(reply, model):
+    unique = uuid.uuid4().hex
+    if reply.tool:
+        block = {"type": "tool_use", "id": f"toolu_{unique}", "name": reply.tool, "input": {}}
+        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.input)}
+    else:
+        block = {"type": "text", "text": ""}
+        delta = {"type": "text_delta", "text": reply.text}
+    usage = {"input_tokens": reply.input_tokens, "output_tokens": 1}
+    message = {"id": f"msg_{unique}", "type": "message", "role": "assistant", "model": model}
+    yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
+    yield {"type": "content_block_start", "index": 0, "content_block": block}
+    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield {"type": "content_block_stop", "index": 0}
+    stop = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
+    yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}}
+    yield {"type": "message_stop"}

@@ -1,0 +1,60 @@
+"""A throwaway HOME and an environment built from nothing, for the project's own Claude Code."""
+
+import json
+import os
+import sys
+from importlib.metadata import distribution
+from pathlib import Path
+
+_BUNDLED = distribution("claude-agent-sdk").locate_file("claude_agent_sdk/_bundled/claude")
+CLAUDE = Path(os.environ.get("TESTED_CLAUDE") or _BUNDLED)  # scripts/test --claude sets this
+CLAUDE_CRON = Path(sys.executable).with_name("claude-cron")
+DUMMY_KEY = "dummy-key-for-the-stand-in-api-only"
+
+
+class Home:
+    def __init__(self, path, api, claude=CLAUDE):
+        self.path = Path(path).resolve()
+        self.project = self.path / "project"
+        self.config = self.path / ".claude"
+        self.bin = self.path / "bin"
+        for folder in self.project, self.config, self.bin, self.path / "tmp":
+            folder.mkdir(parents=True)
+        (self.bin / "claude").symlink_to(claude)
+        self.env = {
+            "HOME": str(self.path),
+            "PATH": f"{self.bin}:/usr/bin:/bin",
+            "TMPDIR": str(self.path / "tmp"),
+            "TERM": "xterm-256color",
+            "LANG": "C.UTF-8",
+            "SHELL": "/bin/bash",
+            "ANTHROPIC_BASE_URL": api.url,
+            "ANTHROPIC_API_KEY": DUMMY_KEY,
+            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "DISABLE_AUTOUPDATER": "1",
+            "HTTPS_PROXY": api.url,
+            "NO_PROXY": "127.0.0.1",
+        }
+        self.write_state()
+
+    def write_state(self, **changes):
+        state = {
+            "hasCompletedOnboarding": True,
+            "customApiKeyResponses": {"approved": [DUMMY_KEY[-20:]]},
+            "projects": {str(self.project): {"hasTrustDialogAccepted": True}},
+        }
+        self.write(".claude.json", json.dumps(state | changes))
+
+    def write_settings(self, **settings):
+        return self.write(".claude/settings.json", json.dumps(settings))
+
+    def write(self, name, text, mode=0o644):
+        path = self.path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text)
+        path.chmod(mode)
+        return path
+
+    def use_subscription(self):
+        """Usage limits apply only to a plan, which a dummy token in place of the key stands for."""
+        self.env["CLAUDE_CODE_OAUTH_TOKEN"] = self.env.pop("ANTHROPIC_API_KEY")
