@@ -63,7 +63,7 @@ class Account:
 
     def bill(self, run: Run) -> None:
         """Move all that has been spent and done since the last bill to the run."""
-        run.usage = Usage(*(sum(kind) for kind in zip(*self._usage.values(), strict=True)))
+        run.usage = Usage.total(self._usage.values())
         run.cost_usd = None if self.cost is None else round(self.cost, 6)
         run.tools = list(self._calls.values())
         run.claude_version = self.version

@@ -7,6 +7,7 @@ Ctrl+G, the external editor, which also hands us any draft that was in the box.
 import re
 import unicodedata
 from collections.abc import Callable
+from time import monotonic
 
 from claude_cron.claude import events
 from claude_cron.claude.signals import Signals
@@ -17,12 +18,14 @@ from claude_cron.terminal.reactor import Reactor
 
 _EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
 _PATIENCE = 5
+_DRAWN_WITHIN = 0.5
 
 
 class Keyboard:
     def __init__(self, reactor: Reactor, child: Child, spool: Spool, signals: Signals) -> None:
         self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
         self._ours_in_box = False
+        self._swapped_at = 0.0
         self.draft = ""  # the user's, while it is out of the box
 
     @property
@@ -87,6 +90,7 @@ class Keyboard:
         self._child.send(_EDITOR)
         if not self._wait(lambda: self._signals.replaced is not None, _PATIENCE):
             return False
+        self._swapped_at = monotonic()
         if not self._ours_in_box:
             self.draft += self._signals.replaced or ""
         return True
@@ -97,9 +101,13 @@ class Keyboard:
         if self._signals.state == "waiting" or view.shell_mode:
             return False
         shown = view.box if view.box is not None else re.split("─{3,}[^─]*$", view.above)[0]
-        if tail := _letters(text[-200:])[-20:]:
-            return _letters(shown).endswith(tail)
-        return bool(view.box and view.box.strip())
+        tail = _letters(text[-200:])[-20:]
+        if tail and _letters(shown).endswith(tail):
+            return True
+        # Symbols and right-to-left scripts cannot be compared, but do get drawn.
+        return (
+            bool(view.box and view.box.strip()) and monotonic() - self._swapped_at > _DRAWN_WITHIN
+        )
 
     def _wait(self, done: Callable[[], bool], timeout: float) -> bool:
         def polled() -> bool:

@@ -1,5 +1,6 @@
 """The record of one run, as it is stored and printed."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,6 +15,10 @@ class Usage(NamedTuple):
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+    @classmethod
+    def total(cls, usages: Iterable[Sequence[int]]) -> "Usage":
+        return cls(*map(sum, zip(*usages, strict=True)))
 
 
 class ToolCall(NamedTuple):

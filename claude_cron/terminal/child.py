@@ -50,11 +50,12 @@ class Child:
 
         size = viewer.size if viewer else UNWATCHED_SIZE
         try:
-            self._pty: Any = pexpect.spawn(
+            pty = pexpect.spawn(
                 command[0], list(command[1:]), cwd=cwd, env=env, dimensions=size, preexec_fn=prepare
             )
         except pexpect.ExceptionPexpect as error:
             raise FileNotFoundError(str(error)) from None
+        self._pty: Any = pty  # its stubs leave out the ptyprocess beneath
         self._pty.ptyproc.delayafterclose = 0
         self._reactor, self._viewer = reactor, viewer
         self._fd = self._pty.child_fd

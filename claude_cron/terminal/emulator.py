@@ -6,13 +6,13 @@ from contextlib import suppress
 
 import pyte
 from pyte.screens import Margins
+from wcwidth import wcwidth
 
 _IGNORED = re.compile(
     r"\x1b\[[\d;:]*m"  # colours: only the text is ever read
     r"|\x1b\[(?!\?1049[hl])[<=>?][0-?]*[ -/]*[@-~]"  # private modes and queries
     r"|\x1b\[[0-?]*[ -/]+[@-~]"
     r"|\x1b(?:[P_^X]|\](?![02];))[^\x07\x1b]*(?:\x07|\x1b\\)"  # strings, other than titles
-    r"|[\u200b-\u200f\u2060\ufe00-\ufe0f]"  # pyte drops the rest of the text after these
 )
 _MISSING = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST])")
 
@@ -32,6 +32,10 @@ class Emulator(pyte.Screen):
                 self._switch(alternate=piece.endswith("h"))
             else:
                 self._scroll(int(piece[:-1] or 1), up=piece.endswith("S"))
+
+    def draw(self, data: str) -> None:
+        # After most characters without a width, pyte drops the rest of the text.
+        super().draw(data if data.isascii() else "".join(c for c in data if wcwidth(c) > 0))
 
     def text(self) -> list[str]:
         return [self._row(y) for y in range(self.lines)]
