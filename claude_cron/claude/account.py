@@ -96,8 +96,8 @@ class Account:
         stated = message.get("usage") or {}
         usage = Usage(*(stated.get(f"{key}_tokens") or 0 for key in _USAGE_KEYS))
         self._usage[message.get("id", "")] = usage
-        if main and sum(usage):
-            self.context_tokens = sum(usage)
+        if main and usage.tokens:
+            self.context_tokens = usage.tokens
 
     def _model_said(self, text: str, message: Row, row: Row) -> None:
         notes = self.notes

@@ -1,7 +1,6 @@
 """One conversation, which can outlast a process, and its transcript as it grows."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,7 +11,7 @@ _BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
 
 
 class Conversation:
-    def __init__(self, session_id: str, ours: bool, account: Account) -> None:
+    def __init__(self, session_id: str, ours: bool, account: Account, since: float = 0) -> None:
         self.id, self.ours = session_id, ours
         self.pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
@@ -20,7 +19,7 @@ class Conversation:
         self._offsets: dict[Path, int] = {}
         self._cost = 0.0
         # One of the user's own comes with a past, which is none of this run's doing.
-        self._since = 0 if ours else time.time() - 2
+        self._since = 0 if ours else since
         self._in_the_past = False
 
     @property

@@ -9,6 +9,10 @@ class Exited(NamedTuple):
     status: int
 
 
+class Started(NamedTuple):
+    """Hook: the session is up, so hooks work."""
+
+
 class Submitted(NamedTuple):
     """Hook: a prompt was taken, ours or any other."""
 
@@ -54,4 +58,4 @@ class Typed(NamedTuple):
     """A person pressed a key."""
 
 
-Event = Exited | Submitted | Stopped | Asked | Status | Recorded | Seen | Typed
+Event = Exited | Started | Submitted | Stopped | Asked | Status | Recorded | Seen | Typed

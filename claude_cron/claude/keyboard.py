@@ -17,6 +17,7 @@ from claude_cron.terminal.child import Child
 from claude_cron.terminal.reactor import Reactor
 
 _EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
+_MAY_BE_LATE = events.Started, events.Recorded  # and so belong to the turn before
 _PATIENCE = 5
 _DRAWN_WITHIN = 0.5
 
@@ -48,12 +49,11 @@ class Keyboard:
 
     def submit(self, text: str) -> bool:
         """Send what was put, until Claude Code has taken it."""
-        before = self._signals.status
         self._signals.queue.clear()
 
         def taken() -> bool:
-            heard = any(not isinstance(e, events.Recorded) for e in self._signals.queue)
-            return heard or (before is None and not self._shows(text))
+            heard = any(not isinstance(e, _MAY_BE_LATE) for e in self._signals.queue)
+            return heard or (self.has_box and not self._shows(text))
 
         for attempt in range(3):
             if self._shows(text) and self.is_idle:

@@ -57,7 +57,9 @@ class Signals:
     def patience(self) -> float:
         """How soon to look again: files give no notice, but change right after other news."""
         now = monotonic()
-        return min(max((now - self._news_at) / 4, 0.004), max(now - self._child.output_at, 0.05))
+        if now - self._news_at < 0.2:
+            return max((now - self._news_at) / 4, 0.004)
+        return max(3 * (now - max(self._child.output_at, self._news_at)), 0.05)
 
     def poll(self) -> None:
         # The status comes first, so that whenever it says `idle` the Stop before it is in too.
@@ -133,6 +135,7 @@ class Signals:
         self._status_file.config = conversation.path.parents[2]  # a wrapper may have moved it
         if payload.get("source") == "compact" and self.resetting:
             self._report(events.Stopped(0))
+        self._report(events.Started())
 
     def _take_status_line(self, payload: dict[str, Any]) -> None:
         if self.conversation and self.conversation.id == payload.get("session_id"):

@@ -36,6 +36,7 @@ class Tui:
         self._session: Session | None = None
         self._conversation: Conversation | None = None
         self._left: list[Conversation] = []
+        self._launched_at = 0.0
         self._strayed = False  # the user has opened a conversation of their own in our TUI
         self.account = Account()
         self.mid_turn = False
@@ -125,6 +126,7 @@ class Tui:
             identity = []
         else:
             identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
+        self._launched_at = time.time()
         arguments, text = program.opening(prompt)
         spool = Spool(host.reactor, host.scratch)
         try:
@@ -211,12 +213,12 @@ class Tui:
             self._strayed = False
             return self._conversation
         if self._strayed:
-            return Conversation(session_id, ours, self.account)
+            return Conversation(session_id, ours, self.account, time.time())
         return self._enter(session_id, ours)
 
     def _enter(self, session_id: str, ours: bool) -> Conversation:
         self._leave_conversation()
-        self._conversation = Conversation(session_id, ours, self.account)
+        self._conversation = Conversation(session_id, ours, self.account, self._launched_at)
         if ours:
             self._host.claim(self._glob(self._conversation))
         return self._conversation

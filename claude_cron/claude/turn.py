@@ -62,7 +62,7 @@ class Turn:
         self._status: events.Status | None = None
         self._record: events.Recorded | None = None
         self._more_may_come = False
-        self.begun = begun
+        self._heard, self._looks_begun = begun, False
         self.prompts: list[str] = []
         self.stop: events.Stopped | None = None
         self.exit_status: int | None = None
@@ -72,19 +72,21 @@ class Turn:
         match event:
             case events.Exited(status):
                 self.exit_status = status
+            case events.Started():
+                self._hook_stamp = self._hook_stamp or 0
             case events.Submitted(at, prompt):
-                self.begun, self.stop, self._hook_stamp = True, None, at
+                self._heard, self.stop, self._hook_stamp = True, None, at
                 self.prompts.append(prompt)
             case events.Stopped(at):
-                self.begun, self.stop, self._hook_stamp = True, event, at
+                self._heard, self.stop, self._hook_stamp = True, event, at
                 self._more_may_come |= bool(event.agents or event.shells)
             case events.Asked():
                 self._asked_at = now
             case events.Status(_, state):
                 self._status = event
-                self.begun |= state == "busy"
+                self._heard |= state == "busy"
             case events.Recorded():
-                self.begun, self._record = True, event
+                self._heard, self._record = True, event
                 self._more_may_come |= event.more_may_come
             case events.Typed():
                 self._typed_at, self._more_may_come = now, True
@@ -92,7 +94,7 @@ class Turn:
                 if view.above != self.view.above:  # a status line that ticks is below
                     self._redrawn_at = now
                 self.view = view
-                self.begun |= self.is_blind and (view.busy or view.has_reply)
+                self._looks_begun |= view.busy or view.has_reply
         if not isinstance(event, events.Seen):
             self._progress_at = now
         if isinstance(event, events.Submitted | events.Stopped | events.Status):
@@ -101,6 +103,10 @@ class Turn:
             self._dialog_since = None
         elif self._dialog_since is None:
             self._dialog_since = now
+
+    @property
+    def begun(self) -> bool:
+        return self._heard or (self.is_blind and self._looks_begun)
 
     @property
     def is_blind(self) -> bool:

@@ -16,6 +16,10 @@ class Usage(NamedTuple):
     cache_read: int = 0
     cache_write: int = 0
 
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
     @classmethod
     def total(cls, usages: Iterable[Sequence[int]]) -> "Usage":
         return cls(*map(sum, zip(*usages, strict=True)))
@@ -52,7 +56,7 @@ class Run:
 
     @property
     def tokens(self) -> int:
-        return sum(self.usage)
+        return self.usage.tokens
 
     def conclude(self, verdict: Verdict, now: float) -> None:
         self.outcome, self.reason, self.answer = verdict.outcome, verdict.reason, verdict.answer

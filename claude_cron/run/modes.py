@@ -124,7 +124,7 @@ class TuiDriver(Driver):
         """Shrink the context. Returns a verdict if the run cannot go on."""
         tui, resuming = self._tui, self.pid is None
         if self._job.mode == "compact" and tui.can_resume and (self._used or resuming):
-            return self._compact(resuming)
+            return self._compact()
         if resuming:
             tui.forget()
         elif self._used:
@@ -133,9 +133,11 @@ class TuiDriver(Driver):
             tui.clear()
         return None
 
-    def _compact(self, resuming: bool) -> Verdict | None:
+    def _compact(self) -> Verdict | None:
         self._log.activity("compacting")
+        before = self.pid
         verdict = self._tui.compact()
+        resuming = before is None or self.pid != before
         self._used = not verdict.finished
         if not verdict.finished:
             self._log.note(f"/compact did not work: {verdict.reason}")
@@ -143,12 +145,11 @@ class TuiDriver(Driver):
             self._tui.hang_up()
             return verdict
         # Only a compaction that works tells us whether a loop came back with its conversation.
-        if resuming and self._loop.alive and not self._loop.confirmed:
-            if verdict.transient:
-                self._tui.hang_up()
-                return verdict
-            self._tui.forget()
-        elif resuming and self.pid is None:
+        unknown_loop = resuming and self._loop.alive and not self._loop.confirmed
+        if unknown_loop and verdict.transient:
+            self._tui.hang_up()
+            return verdict
+        if unknown_loop or (before is None and self.pid is None):
             self._log.note("the conversation cannot be resumed; starting a new one")
             self._tui.forget()
         return None

@@ -5,7 +5,7 @@ import signal
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import pexpect
 
@@ -55,7 +55,7 @@ class Child:
             )
         except pexpect.ExceptionPexpect as error:
             raise FileNotFoundError(str(error)) from None
-        self._pty: Any = pty  # its stubs leave out the ptyprocess beneath
+        self._pty = cast(Any, pty)  # its stubs leave out the ptyprocess beneath
         self._pty.ptyproc.delayafterclose = 0
         self._reactor, self._viewer = reactor, viewer
         self._fd = self._pty.child_fd

@@ -1,6 +1,7 @@
 """claude-cron as its user meets it: through pipes, or on a terminal."""
 
 import json
+import logging
 import os
 import subprocess
 import time
@@ -60,7 +61,7 @@ class Piped:
 
     def wait(self, patience=PATIENCE):
         self.expect(lambda: self.process.poll() is not None, patience)
-        print(self.err)  # pytest shows it if the test fails
+        logging.info(self.err)  # pytest shows it if the test fails
         return self
 
     def stop(self):

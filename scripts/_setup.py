@@ -1,0 +1,42 @@
+"""Gives the scripts beside it an environment to run in, with nothing but Python to start from."""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+VENV = ROOT / ".venv"
+PYTHON = VENV / "bin" / "python"
+
+
+def pip_install(*arguments):
+    command = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*command, *arguments], cwd=ROOT, check=True)
+
+
+def install_apart(requirement):
+    """A package in a folder of its own, without its dependencies."""
+    folder = VENV / "apart" / requirement
+    if not folder.exists():
+        pip_install("--no-deps", "--target", folder, requirement)
+    return folder
+
+
+def enter_environment():
+    """Set up .venv if pyproject.toml has changed, and start this script again inside it."""
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("claude-cron needs Python 3.11 or later")
+    wanted, installed = (ROOT / "pyproject.toml").read_text(), VENV / "installed.toml"
+    if not installed.exists() or installed.read_text() != wanted:
+        print("Setting up .venv, with a copy of Claude Code of its own…", file=sys.stderr)
+        if not PYTHON.exists():
+            venv.create(VENV, with_pip=True, symlinks=True)
+        pip_install("pip>=25.1")
+        pip_install("--editable", ".", "--group", "dev")
+        pip_install("--no-deps", "--group", "claude")
+        installed.write_text(wanted)
+    if Path(sys.prefix).resolve() != VENV.resolve():
+        os.execv(PYTHON, [PYTHON, *sys.argv])
+    sys.path.insert(0, str(ROOT))
