@@ -1,5 +1,6 @@
 """One conversation, which can outlast a process, and its transcript as it grows."""
 
+import glob
 import json
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,7 +14,7 @@ _BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
 class Conversation:
     def __init__(self, session_id: str, ours: bool, account: Account, since: float = 0) -> None:
         self.id, self.ours = session_id, ours
-        self.pattern = f"projects/*/{session_id}.jsonl"
+        self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
         self._account = account
         self._offsets: dict[Path, int] = {}
@@ -26,10 +27,13 @@ class Conversation:
     def exists(self) -> bool:
         return self.path is not None and self.path.exists()
 
+    def glob(self, config: Path) -> str:
+        return f"{glob.escape(str(config))}/{self._pattern}"
+
     def read(self, config: Path) -> bool:
         """Add the new rows to the account. True if there were any."""
         if not self.exists:
-            self.path = next(config.glob(self.pattern), self.path)
+            self.path = next(config.glob(self._pattern), self.path)
         if self.path is None:
             return False
         before = sum(self._offsets.values())

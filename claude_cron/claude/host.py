@@ -1,11 +1,13 @@
 """What a driver needs from the process that it runs in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from claude_cron.terminal.child import Viewer
 from claude_cron.terminal.reactor import Reactor
+
+if TYPE_CHECKING:
+    from claude_cron.terminal.child import Viewer
 
 
 class Log(Protocol):
@@ -21,9 +23,10 @@ class Log(Protocol):
 
 class Host(NamedTuple):
     reactor: Reactor
-    env: Mapping[str, str]
+    env: dict[str, str]
     log: Log
-    viewer: Viewer | None
-    scratch: Path  # a private folder that we may create
+    viewer: "Viewer | None"
+    scratch: Path  # a private folder
     claim: Callable[[str], None]  # the transcript at this glob is our own
     release: Callable[[str, Path | None], None]  # we are done with it; it turned out to be here
+    called_away: Callable[[], bool]  # stop waiting for Claude to do something

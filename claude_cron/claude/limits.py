@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
-from claude_cron.core.times import parse_clock
+from claude_cron.core.times import parse_clock, parse_zone
 
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _DAYS = "mon", "tue", "wed", "thu", "fri", "sat", "sun"
@@ -44,8 +44,6 @@ def reset_time(message: str, now: float) -> float | None:
 
 
 def _zone(name: str | None) -> tzinfo | None:
-    from zoneinfo import ZoneInfo
-
-    with suppress(KeyError, ValueError, OSError):
-        return ZoneInfo(name) if name else None
+    with suppress(ValueError):
+        return parse_zone(name) if name else None
     return None

@@ -52,6 +52,10 @@ def has_flag(arguments: Sequence[str], *flags: str) -> bool:
     return any(argument.partition("=")[0] in flags for argument in arguments)
 
 
+def names_conversation(job: Job) -> bool:
+    return has_flag(job.claude_args, "-c", "--continue", "-r", "--resume", "--session-id")
+
+
 def flags(job: Job) -> list[str]:
     """The job's options as flags. Each is one word, so that none can swallow the next."""
     mode = job.permission_mode
@@ -89,4 +93,6 @@ def check(job: Job) -> None:
     if job.prompt.strip() in QUIT_WORDS:
         raise UserError(f"Claude Code takes {job.prompt.strip()!r} as a request to quit; say more")
     if has_flag(job.claude_args, "-p", "--print", "--bg", "--background"):
-        raise UserError("claude-cron drives the interactive TUI; leave out --print and --bg")
+        raise UserError(
+            "--print and --bg leave no TUI to drive; leave them out, or use --driver print"
+        )

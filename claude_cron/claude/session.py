@@ -56,11 +56,11 @@ class Session:
     def _typed_at(self) -> float:
         return self._viewer.typed_at if self._viewer else -math.inf
 
-    def wait_for_work(self, timeout: float) -> bool:
+    def wait_for_work(self, timeout: float, called_away: Callable[[], bool] = bool) -> bool:
         """True as soon as Claude starts a turn by itself, or dies."""
         deadline = monotonic() + timeout
         while self.alive and not self.is_working:
-            if (left := deadline - monotonic()) <= 0:
+            if (left := deadline - monotonic()) <= 0 or called_away():
                 return False
             self._reactor.step(min(left, self.signals.patience))
         return True

@@ -1,6 +1,7 @@
 """The settings for one Claude Code process. The user's own files are only ever read."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -16,24 +17,21 @@ class Settings:
     """A second `--settings` replaces the first, so ours has to take in the user's."""
 
     def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
-        self._workdir = Path(job.workdir)
+        self._workdir, self._rules = Path(job.workdir), job.allowed_tools
         self._user_file = config_dir(env) / "settings.json"
-        self.other_arguments, self._given = _take_settings(job.claude_args, self._workdir)
+        self._other_arguments, self._given = _take_settings(job.claude_args, self._workdir)
         wrapper = _wrapper_text(program)
         self._wrapper_has_its_own = b"--settings" in wrapper and not self._given
         self._files_apply = b"CLAUDE_CONFIG_DIR" not in wrapper and not has_flag(
             job.claude_args, "--setting-sources", "--restricted"
         )
 
-    def arguments(self, spool: Spool, ask_timeout: float, metered: bool) -> list[str]:
-        if self._wrapper_has_its_own:  # better no hooks of ours than no rules of theirs
-            return self.other_arguments
-        user, *nearer = [*self._read_files(), self._given]
-        settings = dict(self._given)
+    def for_print(self, folder: Path) -> list[str]:
+        return self._arguments(self._with_hooks({}), folder)
 
-        hooks = settings["hooks"] = dict(_section(settings, "hooks"))
-        for event, ours in spool.hooks(ask_timeout).items():
-            hooks[event] = [*hooks.get(event, []), *ours]
+    def for_tui(self, spool: Spool, ask_timeout: float, metered: bool) -> list[str]:
+        user, *nearer = [*self._read_files(), self._given]
+        settings = self._with_hooks(spool.hooks(ask_timeout))
 
         # Repeating the user's choice here spares them the offer to make auto mode their default.
         mode = _section(user, "permissions").get("defaultMode")
@@ -45,8 +43,19 @@ class Settings:
             command = spool.status_line(own.get("command"))
             settings["statusLine"] = {**own, "type": "command", "command": command}
 
-        path = spool.write("settings.json", json.dumps(settings))
-        return [*self.other_arguments, f"--settings={path}"]
+        return self._arguments(settings, spool.folder)
+
+    def _with_hooks(self, ours: dict[str, Any]) -> dict[str, Any]:
+        hooks = dict(_section(self._given, "hooks"))
+        for event, entries in (ours | _wildcard_hook(self._rules)).items():
+            hooks[event] = [*hooks.get(event, []), *entries]
+        return self._given | {"hooks": hooks}
+
+    def _arguments(self, settings: dict[str, Any], folder: Path) -> list[str]:
+        if self._wrapper_has_its_own:  # better no hooks of ours than no rules of theirs
+            return self._other_arguments
+        (path := folder / "settings.json").write_text(json.dumps(settings))
+        return [*self._other_arguments, f"--settings={path}"]
 
     def _read_files(self) -> list[dict[str, Any]]:
         project = self._workdir / ".claude"
@@ -60,6 +69,22 @@ def read_json(path: Path) -> dict[str, Any]:
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content
     return {}
+
+
+def _wildcard_hook(rules: tuple[str, ...]) -> dict[str, Any]:
+    """Claude Code ignores an allowed `mcp__*` or `mcp__*__get_*`, so a hook has to honour it."""
+    ignored = [
+        rule
+        for rule in rules
+        if re.fullmatch(r"mcp__[\w-]*\*[\w*-]*", rule)
+        and not re.fullmatch(r"mcp__[\w-]+__\*", rule)
+    ]
+    if not ignored:
+        return {}
+    allow = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
+    hook = {"type": "command", "command": f"echo '{json.dumps(allow)}'"}
+    matcher = f"^({'|'.join(rule.replace('*', '.*') for rule in ignored)})$"
+    return {"PreToolUse": [{"matcher": matcher, "hooks": [hook]}]}
 
 
 def _section(settings: dict[str, Any], name: str) -> dict[str, Any]:

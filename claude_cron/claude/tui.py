@@ -1,6 +1,5 @@
 """Claude Code's TUI as something to talk to, however many processes that takes."""
 
-import glob
 import math
 import time
 import uuid
@@ -17,20 +16,20 @@ from claude_cron.claude.spool import Spool
 from claude_cron.claude.turn import End, Limits, Phase, State, Turn
 from claude_cron.claude.verdict import judge
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Verdict
 from claude_cron.core.record import Run
 from claude_cron.terminal.child import Child
-
-_USERS_CHOICE = "-c", "--continue", "-r", "--resume", "--session-id", "--from-pr"
 
 
 class Tui:
     def __init__(self, job: Job, host: Host) -> None:
         self._job, self._host = job, host
-        self._env = program.environment(host.env)
-        self._program = program.find_claude(job.claude, self._env)
-        self._settings = Settings(job, self._program, self._env)
-        self._config = program.config_dir(self._env)
+        program.check(job)
+        self._program = program.find_claude(job.claude, host.env)
+        self._settings = Settings(job, self._program, host.env)
+        self._config = program.config_dir(host.env)
+        self.command = [self._program, *job.claude_args, *program.flags(job)]
+        self.deadline: float | None = None  # of the run, which may take several turns
         ask = job.ask_timeout if host.viewer else 0
         self._limits = Limits(job.timeout or math.inf, job.stall_timeout, ask, job.idle_seconds)
         self._session: Session | None = None
@@ -68,11 +67,7 @@ class Tui:
             return self._follow(text, last=last)
         self.hang_up()
         self.account.notes = Notes()
-        try:
-            self._launch(text)
-        except OSError as error:
-            reason = f"Claude Code could not be started: {error}"
-            return Verdict(Outcome.FAILED, reason, transient=error.errno == 28)  # a full disk
+        self._launch(text)
         return self._follow(text, last=last)
 
     def clear(self) -> None:
@@ -89,9 +84,10 @@ class Tui:
     def wait_for_work(self, timeout: float) -> bool:
         """Wait for a turn that starts without us: a loop's fire, or the user's own prompt."""
         if not self._session:
-            return self._host.reactor.wait(lambda: False, timeout)
+            self._host.reactor.wait(self._host.called_away, timeout)
+            return False
         self.account.notes = Notes()
-        return self._session.wait_for_work(timeout)
+        return self._session.wait_for_work(timeout, self._host.called_away)
 
     def follow(self) -> Verdict:
         """See such a turn to its end."""
@@ -119,25 +115,25 @@ class Tui:
         self._release()
 
     def _launch(self, prompt: str) -> None:
-        job, host = self._job, self._host
+        job, host, env = self._job, self._host, program.environment(self._host.env)
         if self._conversation and self.can_resume:
             identity = [f"--resume={self._conversation.id}"]
-        elif program.has_flag(job.claude_args, *_USERS_CHOICE):
+        elif program.names_conversation(job):
             identity = []
         else:
             identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
         self._launched_at = time.time()
         arguments, text = program.opening(prompt)
-        spool = Spool(host.reactor, host.scratch)
+        spool = Spool(host.reactor, host.scratch / "spool")
         try:
             metered = job.mode != "restart" or bool(job.max_cost or job.max_context)
-            settings = self._settings.arguments(spool, self._limits.ask, metered)
-            editor = spool.editor(self._env.get("VISUAL") or self._env.get("EDITOR") or "vi")
+            settings = self._settings.for_tui(spool, self._limits.ask, metered)
+            editor = spool.editor(env.get("VISUAL") or env.get("EDITOR") or "vi")
             child = Child(
                 host.reactor,
                 [self._program, *settings, *program.flags(job), *identity, *arguments],
                 cwd=job.workdir,
-                env=self._env | {"VISUAL": str(editor), "PWD": job.workdir},
+                env=env | {"VISUAL": str(editor), "PWD": job.workdir},
                 stdin=spool.write("prompt", text) if text else None,
                 viewer=host.viewer,
             )
@@ -181,7 +177,10 @@ class Tui:
         session, account = self._session, self.account
         assert session
         resetting = session.signals.resetting
-        turn = Turn(self._limits, monotonic(), begun=prompt is None)
+        limits = self._limits
+        if self.deadline is not None:
+            limits = limits._replace(timeout=self.deadline - monotonic())
+        turn = Turn(limits, monotonic(), begun=prompt is None)
         self.mid_turn = True
         end = session.follow(turn, prompt)
         stop = turn.stop
@@ -220,7 +219,7 @@ class Tui:
         self._leave_conversation()
         self._conversation = Conversation(session_id, ours, self.account, self._launched_at)
         if ours:
-            self._host.claim(self._glob(self._conversation))
+            self._host.claim(self._conversation.glob(self._config))
         return self._conversation
 
     def _leave_conversation(self) -> None:
@@ -232,7 +231,4 @@ class Tui:
     def _release(self) -> None:
         while self._left:
             conversation = self._left.pop()
-            self._host.release(self._glob(conversation), conversation.path)
-
-    def _glob(self, conversation: Conversation) -> str:
-        return f"{glob.escape(str(self._config))}/{conversation.pattern}"
+            self._host.release(conversation.glob(self._config), conversation.path)

@@ -8,8 +8,8 @@ from claude_cron.claude.limits import is_usage_limit, reset_time
 from claude_cron.claude.program import slash_command
 from claude_cron.claude.turn import START_UP, End, Limits, Turn
 from claude_cron.claude.wording import UNKNOWN_DIALOG
-from claude_cron.core.outcome import Outcome, Verdict
-from claude_cron.core.text import one_line
+from claude_cron.core.outcome import Outcome, Verdict, out_of_time
+from claude_cron.core.text import ending, one_line
 from claude_cron.core.times import format_duration, format_moment
 from claude_cron.terminal.command import describe_exit
 
@@ -37,9 +37,7 @@ def judge(
     elif turn.is_blind:
         _read_from_screen(turn, notes)
     if notes.unknown_command:
-        name = slash_command(prompt or "") or notes.unknown_command
-        remedy = "check its spelling, and that it exists in that folder"
-        return Verdict(Outcome.FAILED, f"Claude Code has no command {name}; {remedy}")
+        return no_such_command(slash_command(prompt or "") or notes.unknown_command)
     if notes.interrupted:
         return Verdict(Outcome.STOPPED, "interrupted at the keyboard")
     if notes.answer is None and not turn.stop:
@@ -65,9 +63,9 @@ def conclude(notes: Notes, now: float) -> Verdict:
     return Verdict(Outcome.OK, "finished", notes.answer or "")
 
 
-def out_of_time(limit: float) -> Verdict:
-    reason = f"not finished after {format_duration(limit)}; raise --timeout or ask for less"
-    return Verdict(Outcome.TIMEOUT, reason)
+def no_such_command(name: str) -> Verdict:
+    remedy = "check its spelling, and that it exists in that folder"
+    return Verdict(Outcome.FAILED, f"Claude Code has no command {name}; {remedy}")
 
 
 def stalled(limit: float) -> Verdict:
@@ -76,7 +74,7 @@ def stalled(limit: float) -> Verdict:
 
 
 def crashed(status: int, last_words: str) -> Verdict:
-    said = f": {one_line(last_words[-300:], 300)}" if last_words.strip() else ""
+    said = f": {one_line(ending(last_words, 300), 301)}" if last_words.strip() else ""
     reason = f"Claude Code ended early, with {describe_exit(status)}{said}"
     return Verdict(Outcome.FAILED, f"{reason}; check that `claude` works in that folder")
 

@@ -16,6 +16,23 @@ COMMANDS = {
         "compact": ("loops", "Keep one Claude, and /compact it every INTERVAL."),
         "run": ("loops", "Run PROMPT once."),
     },
+    "Jobs": {
+        "status": ("status", "Show each job, its next run and its last."),
+        "new": ("jobs", "Write a job file."),
+        "edit": ("jobs", "Open a job in your editor, and check it."),
+        "rm": ("jobs", "Remove a job."),
+        "validate": ("jobs", "Check every job file."),
+        "next": ("jobs", "Show a job's schedule in words, and its next times."),
+        "exec": ("control", "Run a job now."),
+        "stop": ("control", "End a job's current run."),
+        "pause": ("control", "Have the daemon leave a job alone."),
+        "unpause": ("control", "Have the daemon run it again."),
+        "schema": ("schema", "Print the JSON Schema of a job's fields."),
+    },
+    "The daemon": {
+        "start": ("daemon", "Run the jobs on their schedules, in the foreground."),
+        "service": ("daemon", "Have systemd or launchd keep the daemon running."),
+    },
     "What happened": {
         "history": ("past", "List past runs."),
         "logs": ("past", "Show an account of a run."),
@@ -36,8 +53,8 @@ class LazyGroup(click.Group):
             near = "".join(f"did you mean {n}? " for n in get_close_matches(cmd_name, _MODULES, 1))
             ctx.fail(f"there is no command {cmd_name!r}; {near}see claude-cron --help")
         module = import_module(f"claude_cron.cli.{_MODULES[cmd_name]}")
-        command: click.Command = getattr(module, cmd_name)
-        return command
+        commands = (each for each in vars(module).values() if isinstance(each, click.Command))
+        return next(command for command in commands if command.name == cmd_name)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, group in COMMANDS.items():
@@ -45,16 +62,29 @@ class LazyGroup(click.Group):
                 formatter.write_dl([(name, summary) for name, (_, summary) in group.items()])
 
 
-@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=LazyGroup,
+    invoke_without_command=True,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(__version__, "-v", "--version", message="claude-cron %(version)s")
 @click.option("-b", "--base-dir", metavar="DIR", help="Where to keep things (~/.claude/cron).")
-def cli(base_dir: str | None) -> None:
+@click.option("--log-retention-days", default="30", hidden=True)  # where ccron takes it
+@click.pass_context
+def cli(ctx: click.Context, /, **_: str) -> None:
     """Run Claude Code on a schedule.
 
     \b
       claude-cron restart 30m "triage new bug reports"
       claude-cron clear 1h "/loop 5m /add-test"
+
+    With no command, it shows the status of your jobs.
     """
+    if ctx.invoked_subcommand is None:
+        from claude_cron.cli.status import status
+
+        with status.make_context("status", [], ctx) as inner:
+            status.invoke(inner)
 
 
 def main() -> None:
@@ -67,6 +97,8 @@ def main() -> None:
         status = _complain(error.format_message(), error.exit_code)
     except UserError as error:
         status = _complain(str(error), error.exit_status)
+    except OSError as error:
+        status = _complain(f"{error.filename or 'an operation'}: {error.strerror}", 1)
     except click.Abort:
         status = 130
     sys.exit(status)

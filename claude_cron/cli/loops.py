@@ -52,11 +52,14 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
         verbose: bool,
         **options: Any,
     ) -> int:
-        from claude_cron.run.start import run_job
+        from claude_cron.run.start import run_loop, run_once
 
         given = {key: value for key, value in options.items() if value not in (None, ())}
         positional = _Words(list(words), f"claude-cron {name} {example}")
-        return run_job(_job(name, positional, prompt_file, given), base, as_json, verbose)
+        job = _job(name, positional, prompt_file, given)
+        if job.every:
+            return run_loop(job, base, as_json, verbose, job.every)
+        return run_once(job, base, as_json, verbose)
 
     params: list[click.Parameter] = [
         click.Argument(["words"], nargs=-1, metavar=f"{usage} [-- CLAUDE_ARGS]"),
@@ -118,7 +121,7 @@ def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str
     if "until" in options and parse_moment(options["until"], time.time()) <= time.time():
         raise UserError(f"--until {options['until']} has passed; give a time that is still to come")
     gist = "-".join(re.findall(r"\w+", prompt[:200].lower())[:4])[:32]
-    return Job(prompt=prompt, **{"name": f"{command}:{gist}", **options})
+    return Job(prompt=prompt, from_flags=True, **{"name": f"{command}:{gist}", **options})
 
 
 def _read(name: str) -> str:

@@ -3,7 +3,6 @@
 import json
 import os
 import sqlite3
-import textwrap
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -11,15 +10,15 @@ from pathlib import Path
 
 import click
 
+from claude_cron.cli.log_reader import LogReader
 from claude_cron.cli.shared import Value, base_option, json_option, print_table
 from claude_cron.core import kinds
 from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
-from claude_cron.core.text import one_line, printable
+from claude_cron.core.text import one_line
 from claude_cron.core.times import format_duration, format_moment
 from claude_cron.run.recovery import mark_cut_off_runs
-from claude_cron.run.style import headline, paint, remark
+from claude_cron.run.style import gist, paint
 from claude_cron.store import lease
 from claude_cron.store.history import History
 from claude_cron.store.transcripts import Transcripts
@@ -61,15 +60,14 @@ def history(job: str | None, limit: int, as_json: bool, base: Path) -> None:
 
 
 def _row(run: Run) -> list[str]:
-    result = run.answer if run.outcome is Outcome.OK and run.answer else run.reason
     return [
         str(run.id),
         one_line(run.job),
         format_moment(run.started_at, time.time()),
         format_duration(run.duration_s),
-        run.outcome,
+        run.outcome + f" ×{run.repeats}" * (run.repeats > 1) + " (late)" * run.late,
         f"{run.tokens:,}",
-        one_line(result, 60),
+        one_line(gist(run), 80),
     ]
 
 
@@ -77,31 +75,22 @@ def _row(run: Run) -> list[str]:
 @click.argument("run_id", metavar="[RUN]", type=_COUNT, required=False)
 @_job_option
 @click.option("-n", "--tail", "limit", type=_COUNT, default="1", help="How many. Default: 1.")
+@click.option("-f", "--follow", is_flag=True, help="Go on showing lines and runs as they come.")
+@click.option("--raw", is_flag=True, help="One JSON object for each line, and for each record.")
 @base_option
-def logs(run_id: int | None, job: str | None, limit: int, base: Path) -> None:
+def logs(
+    run_id: int | None, job: str | None, limit: int, follow: bool, raw: bool, base: Path
+) -> None:
     """Show an account of the run with that ID, or of the latest."""
     with open_history(base) as past:
-        runs = [_find(past, run_id)] if run_id else list(past.latest(limit, job))
-        for run in runs:
-            _print_account(past, run)
+        runs = [_find(past, run_id)] if run_id else list(past.latest(limit, job, ran=True))
         if not runs:
             click.echo(_none_yet(job), err=True)
-
-
-def _print_account(past: History, run: Run) -> None:
-    started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
-    click.echo(printable(f"=== {run.job} · ID {run.id} · {started} · {run.workdir} ==="))
-    entries = [(line.at, line.text) for line in past.lines(run.id or 0)]
-    for call in run.tools:
-        took = "" if call.duration_s is None else f", {format_duration(call.duration_s)}"
-        entries.append((call.started_at, f"{call.name}({call.detail}): {call.result}{took}"))
-    for at, text in sorted(entries, key=lambda entry: entry[0]):
-        indented = textwrap.indent(printable(text), " " * 9).lstrip()
-        click.echo(f"{paint(time.strftime('%H:%M:%S', time.localtime(at)))} {indented}")
-    for block in filter(None, [run.screen, run.answer]):
-        click.echo(f"\n{printable(block)}\n")
-    release = run.claude_version and f"Claude Code {one_line(run.claude_version)}"
-    click.echo(" · ".join(filter(None, [paint(headline(run), run.outcome), release, remark(run)])))
+        reader = LogReader(past, raw)
+        for run in runs:
+            reader.show(run)
+        if follow:
+            reader.follow(base, job, only_shown=bool(run_id))
 
 
 @click.command(context_settings={"ignore_unknown_options": True})

@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from claude_cron.core.kinds import Kind
+from claude_cron.core.text import printable
 from claude_cron.store.base import DEFAULT
 
 
@@ -38,8 +39,13 @@ base_option = click.option(
     callback=_base,
     help=f"Where to keep things. Default: $CLAUDE_CRON_DIR, or {DEFAULT}.",
 )
+job_argument = click.argument("name", metavar="JOB")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 verbose_option = click.option("--verbose", is_flag=True, help="Tell each step, and its cause.")
+
+
+def say(text: str, err: bool = False) -> None:
+    click.echo(printable(text), err=err)
 
 
 def print_table(

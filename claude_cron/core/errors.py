@@ -7,3 +7,7 @@ class UserError(Exception):
 
 class ClaudeNotFoundError(UserError):
     exit_status = 127
+
+
+class BusyError(UserError):
+    exit_status = 1

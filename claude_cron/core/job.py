@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from claude_cron.core import kinds
 from claude_cron.core.kinds import ContextSize, Kind
+from claude_cron.core.schedule import Every, Once, Schedule, parse_schedule
+from claude_cron.core.times import parse_zone
 
 PERMISSION_MODES = (
     "default",
@@ -16,6 +18,12 @@ PERMISSION_MODES = (
     "dontAsk",
     "bypassPermissions",
 )
+_ACCOUNT = {
+    "ANTHROPIC_API_KEY",
+    "ANTHROPIC_AUTH_TOKEN",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CLAUDE_CONFIG_DIR",
+}
 
 
 class Scope(Flag):
@@ -24,8 +32,10 @@ class Scope(Flag):
     RUN = auto()
     RESTART = auto()
     RESET = auto()  # `clear` and `compact`
-    LOOP = RESTART | RESET
-    COMMANDS = RUN | LOOP
+    FILE = auto()
+    COMMANDS = RUN | RESTART | RESET
+    REPEATED = RESTART | RESET | FILE
+    ANYWHERE = COMMANDS | FILE
 
 
 class Option(NamedTuple):
@@ -34,20 +44,68 @@ class Option(NamedTuple):
     scope: Scope
 
 
-def option(default: Any, kind: Kind, help: str, scope: Scope = Scope.COMMANDS) -> Any:
-    return field(default=default, metadata={"option": Option(kind, help, scope)})
+def option(default: Any, kind: Kind, help: str, scope: Scope = Scope.ANYWHERE) -> Any:
+    metadata = {"option": Option(kind, help, scope)}
+    return field(default_factory=lambda: default, metadata=metadata)
 
 
-@dataclass(kw_only=True, eq=False, repr=False)
+def file_field(default: Any, kind: Kind, help: str) -> Any:
+    return option(default, kind, help, Scope.FILE)
+
+
+@dataclass(kw_only=True, eq=False, repr=False, slots=True)
 class Job:
     prompt: str
-    mode: str = "restart"
-    every: float | None = None
-    claude_args: tuple[str, ...] = ()
+    from_flags: bool = False
+    idle_seconds: float = 5
 
-    name: str = option("", kinds.text("NAME"), "What to call it in the history.")
-    workdir: str = option(
-        ".", kinds.text("DIR"), "The folder to work in. Default: the current one."
+    # What
+    name: str = option("", kinds.text("NAME"), "What to call it in the history.", Scope.COMMANDS)
+    description: str = file_field("", kinds.text("TEXT"), "What the job is for.")
+    type: str = file_field(
+        "claude",
+        kinds.choice("claude", "shell"),
+        "Whether the body is a prompt, or a script for bash (or its own #! line). Default: claude.",
+    )
+    workdir: str = option(".", kinds.text("DIR"), "The folder to work in.")
+    env: dict[str, str] = file_field({}, kinds.VARIABLES, "Environment variables to add.")
+    secrets: tuple[str, ...] = file_field(
+        (), kinds.NAMES, "Variables to take from the base directory's .env, and to redact."
+    )
+
+    # When
+    schedule: str | None = file_field(
+        None,
+        kinds.text("CRON"),
+        "Five cron fields, six with leading seconds, @daily and its kin, or @every 10m.",
+    )
+    every: float | None = file_field(None, kinds.INTERVAL, "An interval, instead of a schedule.")
+    at: str | None = file_field(None, kinds.MOMENT, "Run once, at this date and time.")
+    timezone: str | None = file_field(None, kinds.ZONE, "Such as Europe/Oslo. Default: local.")
+    from_end: bool = option(
+        False, kinds.FLAG, "Count each interval from the end of the run before.", Scope.REPEATED
+    )
+    catch_up: float = file_field(
+        kinds.CATCH_UP,
+        kinds.CATCH_UP_WINDOW,
+        "The latest missed time runs once, if it is no older than this. Default: 12h.",
+    )
+    enabled: bool = file_field(True, kinds.FLAG, "With false, the job runs only by hand.")
+    enabled_if: tuple[str, ...] = file_field(
+        (), kinds.COMMANDS, "Commands that all have to succeed, or else the time is skipped."
+    )
+
+    # With which Claude
+    mode: str = file_field(
+        "restart",
+        kinds.choice("restart", "clear", "compact"),
+        "A fresh Claude for each run, or one that is cleared or compacted. Default: restart.",
+    )
+    driver: str = option(
+        "tui",
+        kinds.choice("tui", "print"),
+        "Drive the interactive TUI, or use `claude -p`. Default: tui.",
+        Scope.RUN | Scope.RESTART | Scope.FILE,
     )
     model: str | None = option(None, kinds.text("MODEL"), "The model, such as sonnet or opus.")
     permission_mode: str | None = option(
@@ -62,49 +120,78 @@ class Job:
         "given too, whatever else would need permission is refused.",
     )
     claude: str = option("claude", kinds.text("PATH"), "The claude program, or a wrapper for it.")
-
-    from_end: bool = option(
-        False, kinds.FLAG, "Count each interval from the end of the run before.", Scope.LOOP
-    )
-    max_runs: int | None = option(None, kinds.COUNT, "Stop after this many runs.", Scope.LOOP)
-    until: str | None = option(
-        None,
-        kinds.MOMENT,
-        "Start no run after this: 06:30, a duration, or a date and time.",
-        Scope.LOOP,
-    )
-    stop_when: str | None = option(
-        None, kinds.text("CMD"), "Stop once this command succeeds after a run.", Scope.LOOP
-    )
-    max_cost: float | None = option(
-        None, kinds.DOLLARS, "Stop once Claude Code's cost estimate adds up to this.", Scope.LOOP
-    )
-    max_failures: int = option(
-        3, kinds.COUNT, "Stop after this many failures in a row. Default: 3.", Scope.LOOP
+    claude_args: tuple[str, ...] = file_field((), kinds.WORDS, "More arguments for claude.")
+    memory: int = file_field(0, kinds.AMOUNT, "How many log records to remember. Default: 0, off.")
+    memory_initial_records: int | None = file_field(
+        None, kinds.AMOUNT, "How many of them go into the prompt. Default: up to 10."
     )
     max_context: ContextSize | None = option(
         None,
         kinds.CONTEXT_SIZE,
         "Reset early when the context grows past this: 60% or 120k.",
-        Scope.LOOP,
+        Scope.REPEATED,
     )
 
+    # How a run ends
     verify: str | None = option(
         None, kinds.text("CMD"), "A run is ok only if this command then succeeds."
     )
     timeout: float | None = option(
-        None, kinds.DURATION, "End a run that takes longer. Default: no limit."
+        None, kinds.LIMIT, "End a run that takes longer. Default: no limit."
     )
     stall_timeout: float = option(
-        1800, kinds.INTERVAL, "End a run in which nothing progresses this long. Default: 30m."
+        1800, kinds.INTERVAL, "End a Claude that makes no progress this long. Default: 30m."
     )
     ask_timeout: float = option(
-        120, kinds.DURATION, "How long a person at the terminal has to answer. Default: 2m."
+        120, kinds.LIMIT, "How long a person at the terminal has to answer. Default: 2m."
     )
     keep_processes: bool = option(
         False, kinds.FLAG, "Let the processes that a run detached live on, such as a server."
     )
-    idle_seconds: float = 5
+    retries: int = file_field(0, kinds.AMOUNT, "How often to try a failed run again. Default: 0.")
+    retry_delay: float = file_field(
+        5, kinds.INTERVAL, "The wait before the first retry; it then doubles. Default: 5s."
+    )
+
+    # When to stop
+    max_runs: int | None = option(None, kinds.COUNT, "Stop after this many runs.", Scope.REPEATED)
+    until: str | None = option(
+        None,
+        kinds.MOMENT,
+        "Start no run after this: 06:30, a duration, or a date and time.",
+        Scope.REPEATED,
+    )
+    stop_when: str | None = option(
+        None, kinds.text("CMD"), "Stop once this command succeeds after a run.", Scope.REPEATED
+    )
+    max_cost: float | None = option(
+        None,
+        kinds.DOLLARS,
+        "Stop once Claude Code's cost estimate adds up to this.",
+        Scope.REPEATED,
+    )
+    max_failures: int = option(
+        3,
+        kinds.AMOUNT,
+        "Stop after this many failures in a row; 0 is never. Default: 3.",
+        Scope.REPEATED,
+    )
+
+    @property
+    def timetable(self) -> Schedule | None:
+        if self.schedule:
+            return parse_schedule(self.schedule, self.timezone)
+        zone = parse_zone(self.timezone) if self.timezone else None
+        return Every(self.every, zone) if self.every else Once(self.at, zone) if self.at else None
+
+    @property
+    def shares_account(self) -> bool:
+        """Whether a limit or a lapsed sign-in that another job has met applies to this one too."""
+        return self.type == "claude" and not _ACCOUNT & {*self.env, *self.secrets}
+
+    def spell(self, key: str) -> str:
+        """An option's name, as the user wrote it."""
+        return f"--{key.replace('_', '-')}" if self.from_flags else f"`{key}`"
 
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Job) if f.metadata}

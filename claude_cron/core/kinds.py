@@ -2,16 +2,25 @@
 
 import math
 import re
+import shlex
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from claude_cron.core.times import parse_duration, parse_moment
+from claude_cron.core.times import parse_duration, parse_moment, parse_zone
+
+CATCH_UP = 12 * 3600
+_YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
+_STRING = {"type": "string"}
+_STRING_OR_NUMBER = {"type": ["string", "number"]}
+_SCALARS = ["string", "number", "boolean"]
+_ONE_OR_MORE = {"type": [*_SCALARS, "array"], "items": {"type": _SCALARS}}
 
 
 class Kind(NamedTuple):
     metavar: str
     parse: Callable[[Any], Any]  # raises ValueError, with a message for the user
+    schema: dict[str, Any]
     repeatable: bool = False
 
 
@@ -90,7 +99,67 @@ def _tools(value: Any) -> tuple[str, ...]:
                 start = index + 1
         if depth:
             raise ValueError(f"{entry!r} has an unmatched parenthesis; write it like Bash(git *)")
+    if not any(rules):
+        raise ValueError("is empty; list some tools, or leave it out")
     return tuple(filter(None, rules))
+
+
+def _flag(value: Any) -> bool:
+    word = _text(value).strip().lower()
+    if word not in (*_YES, *_NO):
+        raise ValueError(f"{value!r} is neither true nor false")
+    return word in _YES
+
+
+def _amount(value: Any) -> int:
+    if not re.fullmatch(r"\d{1,9}", _text(value).strip()):
+        raise ValueError(f"{value!r} is not a whole number, such as 0 or 3")
+    return int(value)
+
+
+def _limit(value: Any) -> float:
+    """Zero, or less, is no limit."""
+    seconds = parse_duration(_text(value).strip().lstrip("+-"))
+    return 0 if value.strip().startswith("-") else seconds
+
+
+def _catch_up(value: Any) -> float:
+    word = _text(value).strip().lower()
+    return CATCH_UP if word in _YES else 0 if word in (*_NO, "never") else parse_duration(value)
+
+
+def _zone(value: Any) -> str:
+    parse_zone(_text(value))
+    return str(value)
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    if isinstance(value, list) and not all(value):
+        raise ValueError("has an empty item; remove it")
+    return tuple(map(_text, value if isinstance(value, list) else [value]))
+
+
+def _words(value: Any) -> tuple[str, ...]:
+    if isinstance(value, list):
+        return tuple(word if word == "" else _text(word) for word in value)
+    return tuple(shlex.split(_text(value)))
+
+
+def _names(value: Any) -> tuple[str, ...]:
+    names = [name for entry in _texts(value) for name in entry.replace(",", " ").split()]
+    if not all(
+        re.fullmatch(r"[\w.]+", name) for name in names
+    ):  # it may be a value: never quote it
+        raise ValueError("takes only names, such as API_TOKEN; their values belong in .env")
+    if len(set(names)) < len(names):
+        raise ValueError("has a name twice; remove one")
+    return tuple(names)
+
+
+def _variables(value: Any) -> dict[str, str]:
+    if not isinstance(value, dict) or not all(re.fullmatch(r"[\w.]+", name) for name in value):
+        raise ValueError("needs a mapping of names to values, such as {LANG: C}")
+    return {name: _text(text) if text else "" for name, text in value.items()}
 
 
 def choice(*words: str) -> Kind:
@@ -100,19 +169,32 @@ def choice(*words: str) -> Kind:
                 return word
         raise ValueError(f"{value!r} is not one of {', '.join(words)}")
 
-    return Kind("|".join(words) if len(words) <= 3 else "MODE", parse)
+    return Kind("|".join(words) if len(words) <= 3 else "MODE", parse, {"enum": list(words)})
 
 
 def text(metavar: str) -> Kind:
-    return Kind(metavar, _text)
+    return Kind(metavar, _text, _STRING)
 
 
-FLAG = Kind("", bool)
-PROMPT = Kind("PROMPT", _prompt)
-COUNT = Kind("N", _count)
-DOLLARS = Kind("USD", lambda value: _positive(_text(value).removeprefix("$"), "5 or 0.50"))
-DURATION = Kind("DURATION", lambda value: parse_duration(_text(value)))
-INTERVAL = Kind("DURATION", _interval)
-MOMENT = Kind("TIME", _moment)
-CONTEXT_SIZE = Kind("SIZE", _context_size)
-TOOLS = Kind("RULES", _tools, repeatable=True)
+def _dollars(value: Any) -> float:
+    return _positive(_text(value).removeprefix("$"), "5 or 0.50")
+
+
+FLAG = Kind("true|false", _flag, {"type": "boolean"})
+PROMPT = Kind("PROMPT", _prompt, _STRING)
+COUNT = Kind("N", _count, {"type": "integer", "minimum": 1})
+AMOUNT = Kind("N", _amount, {"type": "integer", "minimum": 0})
+DOLLARS = Kind("USD", _dollars, _STRING_OR_NUMBER)
+LIMIT = Kind("DURATION", _limit, _STRING_OR_NUMBER)
+INTERVAL = Kind("DURATION", _interval, _STRING_OR_NUMBER)
+CATCH_UP_WINDOW = Kind("DURATION|false", _catch_up, {"type": _SCALARS})
+MOMENT = Kind("TIME", _moment, _STRING)
+ZONE = Kind("ZONE", _zone, _STRING)
+CONTEXT_SIZE = Kind("SIZE", _context_size, _STRING_OR_NUMBER)
+TOOLS = Kind("RULES", _tools, _ONE_OR_MORE, repeatable=True)
+COMMANDS = Kind("CMDS", _texts, _ONE_OR_MORE)
+WORDS = Kind("WORDS", _words, _ONE_OR_MORE)
+NAMES = Kind("NAMES", _names, _ONE_OR_MORE)
+VARIABLES = Kind(
+    "MAPPING", _variables, {"type": "object", "additionalProperties": {"type": _SCALARS}}
+)

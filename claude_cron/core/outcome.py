@@ -3,6 +3,8 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from claude_cron.core.times import format_duration
+
 
 class Outcome(StrEnum):
     OK = "ok"
@@ -13,7 +15,12 @@ class Outcome(StrEnum):
     LIMITED = "limited"
     TIMEOUT = "timeout"
     STOPPED = "stopped"
-    RUNNING = "running"  # not over yet
+    # Of a job's due times that did not run:
+    SKIPPED = "skipped"
+    MISSED = "missed"
+    # And of runs that are not over:
+    QUEUED = "queued"
+    RUNNING = "running"
 
     @property
     def exit_status(self) -> int:
@@ -51,3 +58,8 @@ class Verdict(NamedTuple):
         """Whether it counts toward `max_failures`."""
         failures = Outcome.FAILED, Outcome.BLOCKED, Outcome.AUTH, Outcome.TIMEOUT
         return self.outcome in failures and not self.transient
+
+
+def out_of_time(limit: float) -> Verdict:
+    reason = f"not finished after {format_duration(limit)}; raise --timeout or ask for less"
+    return Verdict(Outcome.TIMEOUT, reason)

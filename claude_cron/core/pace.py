@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.record import Run
 from claude_cron.core.text import count
 
 RESET_MARGIN = 2  # our clock and the server's are not quite the same
@@ -40,24 +41,21 @@ def hold_end(resets_at: float | None, now: float) -> float:
 class Tally:
     """What a loop's runs add up to."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, runs: int = 0, failures: int = 0, cost: float = 0) -> None:
         self._job = job
         self.outcomes: Counter[Outcome] = Counter()
         self.last: Verdict | None = None
         self.tokens = 0
-        self.cost = 0.0
-        self.failures = 0  # in a row
+        self.runs, self.cost = runs, cost
+        self.failures = failures  # in a row
         self.setbacks = 0  # the same, with outages
 
-    @property
-    def runs(self) -> int:
-        return self.outcomes.total()
-
-    def add(self, verdict: Verdict, tokens: int, cost: float | None) -> None:
+    def add(self, verdict: Verdict, run: Run) -> None:
+        self.runs += 1
         self.outcomes[verdict.outcome] += 1
         self.last = verdict
-        self.tokens += tokens
-        self.cost += cost or 0
+        self.tokens += run.tokens
+        self.cost += run.cost_usd or 0
         if verdict.finished:
             self.failures = self.setbacks = 0
         else:
@@ -67,18 +65,20 @@ class Tally:
     def is_spent(self, more: float = 0) -> bool:
         return self._job.max_cost is not None and self.cost + more >= self._job.max_cost
 
+    def needs_a_person(self) -> str | None:
+        last = self.last
+        blocked = last and last.outcome is Outcome.BLOCKED and last.at_startup
+        signed_out = last and last.outcome is Outcome.AUTH and self.runs == 1
+        return (
+            f"only a person can help: {last.reason}" if last and (blocked or signed_out) else None
+        )
+
     def reason_to_stop(self) -> str | None:
-        job, last = self._job, self.last
-        if last is None:
-            return None
-        if (last.outcome is Outcome.BLOCKED and last.at_startup) or (
-            last.outcome is Outcome.AUTH and self.runs == 1
-        ):
-            return f"only a person can help: {last.reason}"
-        if self.failures >= job.max_failures:
-            return f"{count(self.failures, 'failure')} in a row: {last.reason}"
+        job = self._job
+        if self.last and 0 < job.max_failures <= self.failures:
+            return f"{count(self.failures, 'failure')} in a row: {self.last.reason}"
         if self.is_spent():
-            return "--max-cost is reached"
-        if self.runs == job.max_runs:
-            return "--max-runs is reached"
+            return f"{job.spell('max_cost')} is reached"
+        if job.max_runs and self.runs >= job.max_runs:
+            return f"{job.spell('max_runs')} is reached"
         return None

@@ -1,11 +1,14 @@
 """The record of one run, as it is stored and printed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.text import one_line
 from claude_cron.core.times import iso
+
+ON_TIME = 60  # seconds after its due time
 
 
 class Usage(NamedTuple):
@@ -39,11 +42,16 @@ class Run:
     job: str
     number: int = 1
     workdir: str = ""
+    trigger: str = "hand"  # or loop, schedule, retry
+    due_at: float | None = None
+    attempt: int = 1
+    repeats: int = 1  # how many due times that did not run this record stands for
     started_at: float
     duration_s: float = 0
     outcome: Outcome = Outcome.RUNNING
     reason: str = ""
     answer: str = ""
+    summary: str = ""
     screen: str = ""
     resets_at: float | None = None
     usage: Usage = field(default_factory=Usage)
@@ -58,10 +66,18 @@ class Run:
     def tokens(self) -> int:
         return self.usage.tokens
 
-    def conclude(self, verdict: Verdict, now: float) -> None:
-        self.outcome, self.reason, self.answer = verdict.outcome, verdict.reason, verdict.answer
-        self.screen, self.resets_at = verdict.screen, verdict.resets_at
+    @property
+    def late(self) -> bool:
+        return self.started_at - (self.due_at or self.started_at) > ON_TIME
+
+    def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
+        self.outcome, self.resets_at = verdict.outcome, verdict.resets_at
         self.duration_s = now - self.started_at
+        self.reason, self.answer = redact(verdict.reason), redact(verdict.answer)
+        self.screen = redact(verdict.screen)
+        self.tools = [call._replace(detail=redact(call.detail)) for call in self.tools]
+        gist = redact(self.summary).strip() or self.answer.strip().partition("\n")[0]
+        self.summary = one_line(gist, 80)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -71,6 +87,12 @@ class Run:
             "outcome": self.outcome,
             "reason": self.reason,
             "answer": self.answer,
+            "summary": self.summary,
+            "trigger": self.trigger,
+            "due_at": iso(self.due_at) if self.due_at else None,
+            "late": self.late,
+            "attempt": self.attempt,
+            "repeats": self.repeats,
             "started_at": iso(self.started_at),
             "duration_s": round(self.duration_s, 3),
             "session_id": self.session_id,

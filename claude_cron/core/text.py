@@ -13,8 +13,13 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = " ".join(printable(text[: width * 20]).split())
+    line = " ".join(printable(text[: width * 20]).split()) + "…" * (len(text) > width * 20)
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def ending(text: str, length: int) -> str:
+    """The end of a text. Like every cut, this one is marked, for the redactor to see."""
+    return text if len(text) <= length else "…" + text[-length:]
 
 
 def count(number: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from datetime import datetime, time, timedelta
+from datetime import datetime, time, timedelta, tzinfo
 
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _PART = re.compile(rf"({_NUMBER})\s*([a-zµ]+)(?:,|\s|and\b)*", re.IGNORECASE)
@@ -48,15 +48,29 @@ def parse_clock(text: str) -> time | None:
     return time(hour, minute, second) if hour < 24 and minute < 60 and second < 60 else None
 
 
-def parse_moment(text: str, now: float) -> float:
+def parse_zone(name: str | None) -> tzinfo:
+    if name in (None, "local", "Local"):
+        from dateutil.tz import tzlocal
+
+        return tzlocal()
+    from zoneinfo import ZoneInfo
+
+    try:
+        return ZoneInfo(str(name))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write it like Europe/Oslo") from None
+
+
+def parse_moment(text: str, now: float, zone: tzinfo | None = None) -> float:
     """The next `06:30`, a duration from now, or a date and time."""
     if clock := parse_clock(text):
-        today = datetime.combine(datetime.fromtimestamp(now), clock)
+        today = datetime.combine(datetime.fromtimestamp(now, zone), clock, zone)
         return (today if today.timestamp() > now else today + timedelta(days=1)).timestamp()
     with suppress(ValueError):
         return now + parse_duration(text)
     try:
-        return datetime.fromisoformat(text.strip()).timestamp()
+        moment = datetime.fromisoformat(text.strip())
+        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except ValueError:
         hint = "write it like 06:30, 8h or 2027-03-14 06:30"
         raise ValueError(f"{text!r} is not a time; {hint}") from None

@@ -4,6 +4,7 @@ import json
 import math
 import textwrap
 import time
+from collections.abc import Callable
 
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line, printable
@@ -21,6 +22,7 @@ class Display:
 
     def began(self, run: Run) -> None: ...
     def answer(self, text: str) -> None: ...
+    def output(self, text: str, is_error: bool) -> None: ...
     def ended(self, run: Run) -> None: ...
     def note(self, text: str) -> None: ...
     def activity(self, text: str, deadline: float | None = None) -> None: ...
@@ -32,8 +34,8 @@ class Display:
             self.note(text)
 
 
-def open_display(reactor: Reactor, as_json: bool, verbose: bool) -> Display:
-    mirror = None if as_json else Mirror.open(reactor)
+def open_display(reactor: Reactor, as_json: bool, verbose: bool, has_screen: bool) -> Display:
+    mirror = Mirror.open(reactor) if has_screen and not as_json else None
     display = Live(reactor, mirror) if mirror else Plain(reactor, as_json)
     display.verbose = verbose
     return display
@@ -45,12 +47,24 @@ class Plain(Display):
     def __init__(self, reactor: Reactor, as_json: bool) -> None:
         self._reactor, self._as_json = reactor, as_json
         self._out, self._errors = Outbox(reactor, 1), Outbox(reactor, 2)
+        self._streamed = False
+        self._announced: tuple[str, float] | None = None
 
     def began(self, run: Run) -> None:
-        self.note(f"run {run.number} started")
+        self._streamed = False
+        late = format_duration(run.started_at - (run.due_at or 0))
+        self.note(f"run {run.number} started" + f", {late} late" * run.late)
+
+    def output(self, text: str, is_error: bool) -> None:
+        if is_error or not self._as_json:
+            self._streamed |= not is_error
+            outbox = self._errors if is_error else self._out
+            outbox.write(printable(text).encode())
+            if len(outbox.pending) > 1 << 20:  # the script has to wait for a slow reader
+                outbox.drain()
 
     def answer(self, text: str) -> None:
-        if text and not self._as_json:
+        if text and not self._as_json and not self._streamed:
             self._print(printable(text))
 
     def ended(self, run: Run) -> None:
@@ -65,8 +79,9 @@ class Plain(Display):
         self._errors.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n".encode())
 
     def waiting(self, text: str, until: float) -> None:
-        now = time.time()
-        self.note(f"{text} {format_duration(until - now)}, at {format_moment(until, now)}")
+        if self._announced != (text, until):
+            self._announced, now = (text, until), time.time()
+            self.note(f"{text} {format_duration(until - now)}, at {format_moment(until, now)}")
 
     def close(self) -> None:
         self._out.drain()
@@ -76,6 +91,25 @@ class Plain(Display):
         self._out.write(f"{text}\n".encode())
         if self._out.broken:
             self._reactor.stop("a closed pipe")
+
+
+class Logged(Plain):
+    """The daemon's log: progress only, each line under its job's name."""
+
+    def __init__(
+        self, reactor: Reactor, job: str = "", on_activity: Callable[[], object] = bool
+    ) -> None:
+        super().__init__(reactor, as_json=False)
+        self._prefix, self._on_activity = job and f"{job}: ", on_activity
+
+    def answer(self, text: str) -> None: ...
+    def output(self, text: str, is_error: bool) -> None: ...
+
+    def note(self, text: str) -> None:
+        super().note(self._prefix + text)
+
+    def activity(self, text: str, deadline: float | None = None) -> None:
+        self._on_activity()
 
 
 class Live(Display):

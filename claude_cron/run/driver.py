@@ -2,29 +2,39 @@
 
 from abc import ABC, abstractmethod
 
+from claude_cron.claude.host import Host
 from claude_cron.core.outcome import Verdict
 from claude_cron.core.record import Run
 
 
 class Driver(ABC):
-    not_before = 0.0  # until then, it expects to take up interrupted work by itself
+    command: list[str]  # for a dry run to show
+
+    def __init__(self, host: Host) -> None:
+        self._host = host
+        self.not_before = 0.0  # until then, it expects to take up interrupted work by itself
 
     @abstractmethod
-    def start(self, prompt: str) -> Verdict:
+    def start(self, prompt: str, timeout: float) -> Verdict:
         """Do the work of one run."""
 
-    @abstractmethod
     def idle(self, timeout: float) -> bool:
         """Pass time between two runs. True if the next has to start now."""
+        self._host.reactor.wait(self._host.called_away, timeout)
+        return False
 
-    @abstractmethod
-    def end_run(self, run: Run, verdict: Verdict) -> None:
+    def end_run(self, run: Run, verdict: Verdict) -> None:  # noqa: B027
         """Enter what the run has used in its record."""
 
     @property
     def pid(self) -> int | None:
         """The process that lives on between runs."""
         return None
+
+    @property
+    def lives_on(self) -> bool:
+        """Whether it holds anything that the next run needs."""
+        return False
 
     @property
     def looping(self) -> bool:

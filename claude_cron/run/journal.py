@@ -7,25 +7,29 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.pace import hold_end
 from claude_cron.core.record import Run
+from claude_cron.core.redaction import Redactor
 from claude_cron.run import recovery
 from claude_cron.run.display import Display
-from claude_cron.store.base import RETENTION_DAYS
 from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, HoldFile
 from claude_cron.store.lease import Lease
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.reactor import Reactor
 
-_PROMPT_KEPT = 4000
+SIGN_IN_RETRY = 300  # signed out, an attempt reaches no server
+_PROMPT_KEPT, _OUTPUT_KEPT = 20_000, 1_000_000
 
 
 class Journal:
     def __init__(self, base: Path, display: Display) -> None:
-        self._base, self._display = base, display
-        self._history = History(base)
+        self.base, self.display = base, display
+        self.history = History(base)
+        self.redact = Redactor()
+        self._output_kept = 0
         self._run: Run | None = None
         self._complained = False
         self.lease = Lease(base)
@@ -35,50 +39,60 @@ class Journal:
         with self._storing():
             self.lease.take()
         with self._storing():
-            recovery.clear_leftovers(self._base, reactor)
-            recovery.mark_cut_off_runs(self._base, self._history)
+            recovery.clear_leftovers(self.base, reactor)
+            recovery.mark_cut_off_runs(self.base, self.history)
 
     def close(self) -> None:
         with self._storing():
             self.lease.give_up()
 
-    def begin(self, run: Run, prompt: str) -> None:
-        self._run, self._complained = run, False
+    def begin(self, run: Run) -> None:
+        self._run, self._complained, self._output_kept = run, False, 0
         run.owner = self.lease.owner
         with self._storing():
-            self._history.save(run)
-        cut = f"… ({len(prompt):,} characters)" if len(prompt) > _PROMPT_KEPT else ""
-        self._keep(f"prompt: {prompt[:_PROMPT_KEPT]}{cut}")
-        self._display.began(run)
+            self.history.save(run)
+        self._keep(f"started by {run.trigger}")
+        self.display.began(run)
 
-    def end(self, run: Run, verdict: Verdict) -> None:
-        run.conclude(verdict, time.time())
+    def prompt(self, text: str) -> None:
+        cut = f"… ({len(text):,} characters)" if len(text) > _PROMPT_KEPT else ""
+        self._keep(self.redact(f"prompt: {text[:_PROMPT_KEPT]}{cut}"))
+
+    def output(self, text: str, is_error: bool) -> None:
+        """What a script has written, already redacted."""
+        if (room := _OUTPUT_KEPT - self._output_kept) > 0:
+            self._output_kept += len(text) + 100  # a row has its cost, however short
+            cut = "\n… (the log keeps no more)" if self._output_kept >= _OUTPUT_KEPT else ""
+            self._keep(f"{'stderr' if is_error else 'stdout'}: {text[:room].rstrip()}{cut}")
+        self.display.output(text, is_error)
+
+    def end(self, run: Run, verdict: Verdict, job: Job) -> None:
+        run.conclude(verdict, now := time.time(), self.redact)
         with self._storing():
-            self._history.save(run)
-            recovery.prune(self._base, self._history, RETENTION_DAYS)
+            self.history.save(run)
+            if run.trigger in ("hand", "loop"):  # the daemon sees to it for its own runs
+                recovery.prune(self.base, self.history)
         with self._storing():
-            if verdict.outcome is Outcome.LIMITED:
-                self.hold.set(Hold(hold_end(verdict.resets_at, time.time()), verdict.reason))
-            elif verdict.finished and run.tokens:
-                self.hold.lift(older_than=run.started_at)
+            if job.shares_account:
+                self._update_hold(run, verdict, now)
         self._run = None
-        self._display.ended(run)
+        self.display.ended(run)
 
     def answer(self, text: str) -> None:
         """An answer that another is about to follow, in the same run."""
-        self._keep(f"answer: {text}")
-        self._display.answer(text)
+        self._keep(f"answer: {(text := self.redact(text))}")
+        self.display.answer(text)
 
     def note(self, text: str) -> None:
-        self._keep(text)
-        self._display.note(text)
+        self._keep(text := self.redact(text))
+        self.display.note(text)
 
     def trace(self, text: str) -> None:
-        self._keep(text)
-        self._display.trace(text)
+        self._keep(text := self.redact(text))
+        self.display.trace(text)
 
     def activity(self, text: str, deadline: float | None = None) -> None:
-        self._display.activity(text, deadline)
+        self.display.activity(text, deadline)
 
     def claim(self, transcript: str) -> None:
         with self._storing():
@@ -87,13 +101,21 @@ class Journal:
     def release(self, transcript: str, path: Path | None) -> None:
         with self._storing():
             for each in [path] if path else map(Path, glob.glob(transcript)):
-                Transcripts(self._base).put_away(each)
+                Transcripts(self.base).put_away(each)
             self.lease.remove(transcript)
+
+    def _update_hold(self, run: Run, verdict: Verdict, now: float) -> None:
+        if verdict.outcome is Outcome.LIMITED:
+            self.hold.set(Hold(hold_end(verdict.resets_at, now), run.reason, run.outcome))
+        elif verdict.outcome is Outcome.AUTH and not self.hold.current():
+            self.hold.set(Hold(now + SIGN_IN_RETRY, run.reason, run.outcome))
+        elif verdict.finished and run.tokens:
+            self.hold.lift(older_than=run.started_at)
 
     def _keep(self, text: str) -> None:
         if self._run and self._run.id:
             with self._storing():
-                self._history.add_line(self._run.id, text)
+                self.history.add_line(self._run.id, text)
 
     @contextmanager
     def _storing(self) -> Iterator[None]:
@@ -102,4 +124,4 @@ class Journal:
         except (OSError, sqlite3.Error) as error:
             if not self._complained:
                 self._complained = True
-                self._display.note(f"cannot write to {self._base} ({error}); going on without")
+                self.display.note(f"cannot write to {self.base} ({error}); going on without")

@@ -3,6 +3,7 @@
 import time
 
 from claude_cron.claude.host import Host
+from claude_cron.claude.printer import Printer
 from claude_cron.claude.tui import Tui
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
@@ -15,15 +16,22 @@ OWN_CONTINUE_WITHIN = 300  # Claude Code takes a minute or two after the reset
 
 class TuiDriver(Driver):
     def __init__(self, job: Job, host: Host) -> None:
+        super().__init__(host)
         self._job, self._log = job, host.log
         self._tui = Tui(job, host)
         self._loop = self._tui.account.loop
+        self.command = self._tui.command
         self._used = False  # the context has grown since it was last reset
         self._interrupted = False  # by a usage limit, with work half done
 
     @property
     def pid(self) -> int | None:
         return self._tui.pid
+
+    @property
+    def lives_on(self) -> bool:
+        kept = self._job.mode == "compact" or self._interrupted
+        return self.pid is not None or (kept and self._tui.can_resume)
 
     @property
     def looping(self) -> bool:
@@ -41,7 +49,14 @@ class TuiDriver(Driver):
     def cost(self) -> float:
         return self._tui.account.cost or 0
 
-    def start(self, prompt: str) -> Verdict:
+    def start(self, prompt: str, timeout: float) -> Verdict:
+        self._tui.deadline = time.monotonic() + timeout
+        try:
+            return self._start(prompt)
+        finally:
+            self._tui.deadline = None
+
+    def _start(self, prompt: str) -> Verdict:
         tui, last = self._tui, self._job.mode == "restart"
         continues, self.not_before = self.not_before, 0
         if continues and self.pid and tui.wait_for_work(0):
@@ -153,3 +168,16 @@ class TuiDriver(Driver):
             self._log.note("the conversation cannot be resumed; starting a new one")
             self._tui.forget()
         return None
+
+
+class PrintDriver(Driver):
+    def __init__(self, job: Job, host: Host) -> None:
+        super().__init__(host)
+        self._printer = Printer(job, host)
+        self.command = self._printer.command
+
+    def start(self, prompt: str, timeout: float) -> Verdict:
+        return self._printer.say(prompt, timeout)
+
+    def end_run(self, run: Run, verdict: Verdict) -> None:
+        self._printer.bill(run)

@@ -3,9 +3,11 @@
 import glob
 import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.store import lease
+from claude_cron.store.base import RETENTION_DAYS, write_atomically
 from claude_cron.store.history import History
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.processes import end_marked
@@ -13,7 +15,7 @@ from claude_cron.terminal.reactor import Reactor
 
 
 def mark_cut_off_runs(base: Path, history: History) -> None:
-    for owner in history.unfinished_owners():
+    for _, owner in history.unfinished():
         if not lease.is_alive(base, owner):
             history.mark_cut_off(owner)
 
@@ -28,10 +30,18 @@ def clear_leftovers(base: Path, reactor: Reactor) -> None:
                 Transcripts(base).put_away(Path(path))
 
 
-def prune(base: Path, history: History, days: float) -> None:
-    """Drop what is past the retention period, at most once an hour. Zero days keeps it all."""
-    stamp = base / ".pruned"
-    if days and not (stamp.exists() and 0 <= time.time() - stamp.stat().st_mtime < 3600):
-        stamp.touch(0o600)
-        history.prune(before := time.time() - days * 86400)
-        Transcripts(base).prune(before)
+def prune(base: Path, history: History, days: float | None = None) -> None:
+    """Drop what is past the retention period, at most once an hour. Zero days keeps it all.
+
+    The period that the daemon was given is kept on file, so that no other command cuts it short.
+    """
+    stamp, stored, is_due = base / ".retention", float(RETENTION_DAYS), True
+    with suppress(OSError, ValueError):
+        stored = float(stamp.read_text())
+        is_due = not 0 <= time.time() - stamp.stat().st_mtime < 3600
+    days = stored if days is None else days
+    if is_due or days != stored:
+        write_atomically(stamp, b"%f" % days)
+        if days:
+            history.prune(before := time.time() - days * 86400)
+            Transcripts(base).prune(before)

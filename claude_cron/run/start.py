@@ -1,41 +1,70 @@
-"""Puts a loop together, in this process, and runs it."""
+"""Running a job in this process, in the foreground: once, or as a loop."""
 
-import os
-from contextlib import closing
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from claude_cron.claude import program
-from claude_cron.claude.host import Host
+from claude_cron.core.errors import BusyError
 from claude_cron.core.job import Job
+from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration
-from claude_cron.run.display import open_display
+from claude_cron.run.display import Display, open_display
 from claude_cron.run.journal import Journal
 from claude_cron.run.loop import Loop
-from claude_cron.run.modes import TuiDriver
+from claude_cron.run.runner import Runner
 from claude_cron.store.base import check_writable
-from claude_cron.terminal.command import Shell
-from claude_cron.terminal.processes import Offspring
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.store.locks import Lock
+from claude_cron.terminal.reactor import Reactor, Stop
 
 
-def run_job(job: Job, base: Path, as_json: bool = False, verbose: bool = False) -> int:
+def run_loop(job: Job, base: Path, as_json: bool, verbose: bool, interval: float) -> int:
     """Returns the exit status."""
-    program.check(job)
+    with _staged(job, base, as_json, verbose) as (runner, journal):
+        _announce(f"{job.mode} every {format_duration(interval)}", runner, journal)
+        return Loop(runner, journal, interval).run()
+
+
+def run_once(job: Job, base: Path, as_json: bool, verbose: bool) -> int:
+    """Returns the exit status."""
+    with _staged(job, base, as_json, verbose) as (runner, journal):
+        if not job.from_flags and not Lock.of_job(base, job.name).acquire():
+            raise BusyError(f"{job.name} is running; wait, or run `claude-cron stop {job.name}`")
+        _announce("one run" if job.from_flags else job.name, runner, journal)
+        run = Run(job=job.name, started_at=time.time())
+        with suppress(Stop):
+            runner.perform(run)
+        return run.outcome.exit_status
+
+
+def rehearse(job: Job, base: Path) -> str:
+    """The command and the prompt that a run would have."""
+    import shlex
+
+    journal = Journal(base, Display())
+    with closing(Runner(job, Reactor(), journal)) as runner:
+        prompt = runner.prompt()
+        command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.driver.command)}"
+    return journal.redact(f"{command}\n\n{prompt}")
+
+
+@contextmanager
+def _staged(job: Job, base: Path, as_json: bool, verbose: bool) -> Iterator[tuple[Runner, Journal]]:
     reactor = Reactor()
+    has_screen = job.type == "claude" and job.driver == "tui"
     with (
-        closing(open_display(reactor, as_json, verbose)) as display,
+        closing(open_display(reactor, as_json, verbose, has_screen)) as display,
         closing(Journal(base, display)) as journal,
+        closing(Runner(job, reactor, journal)) as runner,
     ):
-        lease = journal.lease
-        offspring = Offspring(reactor, lease.owner, job.keep_processes)
-        env = {**os.environ, **offspring.env}
-        host = Host(
-            reactor, env, journal, display.mirror, lease.scratch, journal.claim, journal.release
-        )
-        driver = TuiDriver(job, host)
         check_writable(base)
         journal.open(reactor)
-        pace = f"{job.mode} every {format_duration(job.every)}" if job.every else "one run"
-        display.note(" · ".join(filter(None, [f"{pace} in {job.workdir}", program.payer(env)])))
-        shell = Shell(reactor, job.workdir, env)
-        return Loop(job, driver, shell, offspring, journal, display).run()
+        yield runner, journal
+
+
+def _announce(what: str, runner: Runner, journal: Journal) -> None:
+    job = runner.job
+    env = {**runner.host.env, **dict.fromkeys(job.secrets, "set")}
+    payer = program.payer(env) if job.type == "claude" else None
+    journal.note(" · ".join(filter(None, [f"{what} in {job.workdir}", payer])))

@@ -13,6 +13,7 @@ _COLOURS = {
     Outcome.DENIED: "YELLOW",
     Outcome.LIMITED: "YELLOW",
     Outcome.STOPPED: "YELLOW",
+    Outcome.SKIPPED: "RESET",
 }
 
 
@@ -36,9 +37,14 @@ def dollars(cost: float) -> str:
 
 def headline(run: Run) -> str:
     took = format_duration(run.duration_s)
-    return f"run {run.number} {run.outcome} · {took} · {spending(run.tokens, run.cost_usd)}"
+    spent = f" · {spending(run.tokens, run.cost_usd)}" if run.tokens or run.claude_version else ""
+    return f"run {run.number} {run.outcome} · {took}{spent}"
 
 
 def remark(run: Run) -> str:
     """The reason, unless it goes without saying."""
     return "" if run.reason == "finished" else one_line(run.reason, 1000)
+
+
+def gist(run: Run) -> str:
+    return run.summary if run.outcome is Outcome.OK else run.reason

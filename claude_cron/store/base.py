@@ -11,7 +11,9 @@ RETENTION_DAYS = 30
 
 
 def private_folder(path: Path) -> Path:
-    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not path.parent.exists():
+        private_folder(path.parent)
+    path.mkdir(mode=0o700, exist_ok=True)
     return path
 
 
@@ -20,15 +22,15 @@ def open_private(path: Path, flags: int = os.O_RDWR) -> int:
     return os.open(path, flags | os.O_CREAT, 0o600)
 
 
-def write_atomically(path: Path, content: bytes, mode: int = 0o600) -> None:
+def write_atomically(path: Path, content: bytes, mode: int = 0o600, replace: bool = True) -> None:
     draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
     try:
         with open(open_private(draft, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.write(content)
             file.flush()
-            os.fchmod(file.fileno(), mode)
             os.fsync(file.fileno())
-        draft.replace(path)
+        draft.chmod(mode)
+        (os.replace if replace else os.link)(draft, path)
     finally:
         draft.unlink(missing_ok=True)
 

@@ -22,11 +22,17 @@ MIGRATIONS = [
         id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, number INTEGER, workdir TEXT,
         started_at REAL NOT NULL, duration_s REAL, outcome TEXT NOT NULL, reason TEXT,
         resets_at REAL, usage TEXT, cost_usd REAL, claude_version TEXT, session_id TEXT,
-        transcript TEXT, owner TEXT, tools TEXT, screen TEXT, answer TEXT
+        transcript TEXT, owner TEXT, trigger TEXT, due_at REAL, attempt INTEGER, repeats INTEGER,
+        summary TEXT, tools TEXT, screen TEXT, answer TEXT
     );
     CREATE INDEX runs_by_job ON runs (job, id);
     CREATE INDEX runs_by_time ON runs (started_at);
     CREATE INDEX runs_unfinished ON runs (owner) WHERE outcome = 'running';
+    CREATE INDEX runs_queued ON runs (job) WHERE outcome = 'queued';
+    CREATE TABLE jobs (
+        name TEXT PRIMARY KEY, timing TEXT, anchor REAL, seen REAL, digest INTEGER, since REAL,
+        runs INTEGER, failures INTEGER, cost REAL, halted TEXT
+    );
     CREATE TABLE lines (
         id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
         at REAL NOT NULL, text TEXT NOT NULL
@@ -67,22 +73,40 @@ class History:
         query = "SELECT id, at, text FROM lines WHERE run = ? AND id > ? ORDER BY id"
         return map(Line._make, self.db.execute(query, (run_id, after)))
 
+    def last_line(self) -> int:
+        return int(self.db.execute("SELECT coalesce(max(id), 0) FROM lines").fetchone()[0])
+
+    def runs_with_lines(self, after: int, job: str | None) -> dict[int, int]:
+        """The runs that have written a line since that one, each with its last."""
+        query = """SELECT run, max(lines.id) FROM lines NOT INDEXED CROSS JOIN runs ON runs.id = run
+                   WHERE lines.id > ? AND job = coalesce(?, job) GROUP BY run"""
+        return dict(self.db.execute(query, (after, job)))
+
     def get(self, run_id: int) -> Run | None:
         return next(self.select("WHERE id = ?", run_id), None)
 
-    def latest(self, limit: int, job: str | None = None) -> Iterator[Run]:
-        """The newest runs, oldest first."""
-        which, values = ("WHERE job = ?", [job]) if job else ("", [])
-        newest = f"SELECT id FROM runs {which} ORDER BY id DESC LIMIT ?"
+    def latest(self, limit: int, job: str | None = None, ran: bool = False) -> Iterator[Run]:
+        """The newest records, oldest first. With `ran`, only those of runs that started."""
+        which, values = ("AND job = ?", [job]) if job else ("", [])
+        others = "'queued', 'skipped', 'missed'" if ran else "'queued'"
+        newest = (
+            f"SELECT id FROM runs WHERE outcome NOT IN ({others}) {which} ORDER BY id DESC LIMIT ?"
+        )
         return self.select(f"WHERE id IN ({newest}) ORDER BY id", *values, limit)
 
     def select(self, clauses: str, *values: object) -> Iterator[Run]:
         rows = self.db.execute(f"SELECT {', '.join(_COLUMNS)} FROM runs {clauses}", values)
         return map(_to_run, rows)
 
-    def unfinished_owners(self) -> list[str]:
-        query = "SELECT DISTINCT owner FROM runs WHERE outcome = 'running'"
-        return [owner for (owner,) in self.db.execute(query)]
+    def recent_outcomes(self, job: str, limit: int) -> list[tuple[int, Outcome]]:
+        """Newest first, each with its run's id, and without skips."""
+        query = """SELECT id, outcome FROM runs WHERE job = ?
+                   AND outcome NOT IN ('queued', 'skipped') ORDER BY id DESC LIMIT ?"""
+        return [(id, Outcome(outcome)) for id, outcome in self.db.execute(query, (job, limit))]
+
+    def unfinished(self) -> list[tuple[str, str]]:
+        """The job and the owner of each run that is under way, or was when its owner died."""
+        return self.db.execute("SELECT job, owner FROM runs WHERE outcome = 'running'").fetchall()
 
     def mark_cut_off(self, owner: str) -> None:
         self.db.execute(
@@ -95,7 +119,7 @@ class History:
     def prune(self, before: float) -> None:
         self.db.execute(
             "DELETE FROM runs WHERE started_at < ?1 AND started_at + duration_s < ?1"
-            " AND outcome != 'running'",
+            " AND outcome NOT IN ('running', 'queued')",
             (before,),
         )
 

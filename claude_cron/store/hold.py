@@ -1,4 +1,4 @@
-"""The usage limit that one loop has met, kept so that all the others wait for it too."""
+"""A usage limit or a lapsed sign-in that one run has met, kept so that the others wait."""
 
 import json
 import time
@@ -12,11 +12,14 @@ from claude_cron.store.base import write_atomically
 class Hold(NamedTuple):
     until: float
     reason: str
+    cause: str  # the outcome that brought it about: limited or auth
 
 
 class HoldFile:
+    NAME = "hold.json"
+
     def __init__(self, base: Path) -> None:
-        self._path = base / "hold.json"
+        self._path = base / self.NAME
 
     def current(self) -> Hold | None:
         with suppress(OSError, ValueError, TypeError):

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -47,6 +48,7 @@ class Lease:
         self.take()
 
     def give_up(self) -> None:
+        shutil.rmtree(self.scratch, ignore_errors=True)
         if not self._transcripts:  # or else the next process can try to put them away
             self._path.unlink(missing_ok=True)
 

@@ -3,7 +3,8 @@
 import math
 import os
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from time import monotonic
 from typing import NamedTuple
 
 from claude_cron.terminal.processes import end_group, end_with_parent
@@ -27,8 +28,9 @@ def describe_exit(status: int) -> str:
 class Shell:
     """Runs commands in one folder and environment."""
 
-    def __init__(self, reactor: Reactor, cwd: str, env: Mapping[str, str]) -> None:
+    def __init__(self, reactor: Reactor, cwd: str, env: dict[str, str]) -> None:
         self.reactor, self.cwd, self.env = reactor, cwd, env
+        self._heard_at = 0.0
 
     def run(self, script: str, timeout: float = math.inf) -> Ending:
         """Run a line of shell, and collect both its output streams."""
@@ -48,11 +50,11 @@ class Shell:
         on_errors: Callable[[bytes], None] | None = None,
         *,
         timeout: float = math.inf,
-        give_up: Callable[[], bool] = lambda: False,
+        silence: float = math.inf,
         keep_group: bool = False,
         stdin: int = subprocess.DEVNULL,
     ) -> int | None:
-        """The command's exit status, or None if we had to end it."""
+        """The command's exit status, or None if it took too long or was too long silent."""
         process = subprocess.Popen(
             command,
             cwd=self.cwd,
@@ -67,7 +69,11 @@ class Shell:
         pipes = [(process.stdout, on_output), (process.stderr, on_errors)]
         readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
         try:
-            self.reactor.wait(lambda: process.returncode is not None or give_up(), timeout)
+            deadline, self._heard_at = monotonic() + timeout, monotonic()
+            while process.returncode is None:
+                if (left := min(deadline, self._heard_at + silence) - monotonic()) <= 0:
+                    break
+                self.reactor.step(left)
             return process.returncode
         finally:
             if process.returncode is None or not keep_group:
@@ -81,6 +87,7 @@ class Shell:
     def _reader(self, fd: int, deliver: Callable[[bytes], None]) -> Callable[[], None]:
         def read() -> None:
             if data := self.reactor.read(fd):
+                self._heard_at = monotonic()
                 deliver(data)
 
         os.set_blocking(fd, False)

@@ -9,10 +9,13 @@ import tty
 from collections import deque
 from contextlib import suppress
 from time import monotonic
+from typing import TYPE_CHECKING
 
-from claude_cron.terminal.child import Child
 from claude_cron.terminal.escapes import is_typing, plain_controls
 from claude_cron.terminal.reactor import Outbox, Reactor
+
+if TYPE_CHECKING:
+    from claude_cron.terminal.child import Child
 
 _CTRL_C, _CTRL_Z = b"\x03", b"\x1a"
 _WHOLE_SCREEN_SCROLLS = re.compile(rb"\x1b\[(\d*);?r")
@@ -73,7 +76,7 @@ class Mirror:
             self._status = line
             self._paint()
 
-    def attach(self, child: Child) -> None:
+    def attach(self, child: "Child") -> None:
         self._child = child
         self._out.write(b"\r\x1b[K")
         self._reserve_row()

@@ -98,6 +98,11 @@ class Reactor:
             self._dispatch(min(left, poll))
         return True
 
+    def outwait(self, done: Callable[[], object], timeout: float) -> None:
+        """Wait, though we have been told to stop."""
+        self._stop_by = max(self._stop_by, monotonic() + timeout)
+        self.wind_down(done, timeout)
+
     def reap(self) -> bool:
         """Collect every child that has ended, adopted ones too. True if any is left."""
         try:

@@ -2,11 +2,11 @@
 
 import json
 import shlex
-import sys
 
 import pytest
 
 from tests.rig.api import call, say
+from tests.rig.shop import SHOP
 
 TOUCH = call("Bash", command="touch x.txt", description="d")
 OPTIONS = [{"label": label, "description": label} for label in "ab"]
@@ -132,32 +132,8 @@ def test_denied_runs_leave_no_backlog_and_do_not_end_the_loop(cron, api):
     assert cron.loop("clear", "1s", "go", *options).wait().outcomes == ["denied"] * 3
 
 
-ELICITING_SERVER = """
-import json, sys
-def send(**message): print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
-for line in sys.stdin:
-    m = json.loads(line)
-    if m.get("method") == "initialize":
-        send(id=m["id"], result={"protocolVersion": m["params"]["protocolVersion"],
-             "capabilities": {"tools": {}}, "serverInfo": {"name": "shop", "version": "1"}})
-    elif m.get("method") == "tools/list":
-        tool = {"name": "buy", "inputSchema": {"type": "object"}}
-        send(id=m["id"], result={"tools": [tool]})
-    elif m.get("method") == "tools/call":
-        pending, schema = m["id"], {"type": "object", "properties": {"ok": {"type": "boolean"}}}
-        send(id="e", method="elicitation/create",
-             params={"message": "Pay now?", "requestedSchema": schema})
-    elif m.get("id") == "e":
-        send(id=pending, result={"content": [{"type": "text", "text": m["result"]["action"]}]})
-    elif "id" in m:
-        send(id=m["id"], error={"code": -32601, "message": "unknown"})
-"""
-
-
 def test_mcp_servers_question_is_declined(cron, api):
-    server = {"command": sys.executable, "args": ["-c", ELICITING_SERVER], "alwaysLoad": True}
-    config = json.dumps({"mcpServers": {"shop": server}})
     api.replies = [call("mcp__shop__buy")]
-    run = cron.run("go", "--allowed-tools", "mcp__shop__*", "--", f"--mcp-config={config}")
+    run = cron.run("go", "--allowed-tools", "mcp__shop__*", "--", SHOP)
     assert run["outcome"] == "denied"
     assert "decline" in api.requests[1].tool_results[0]

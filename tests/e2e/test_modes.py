@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.rig.api import call, refuse, say
+from tests.rig.api import answer_loops, call, loops_started, refuse, say
 
 MODES = ["restart", "clear", "compact"]
 LOOP = "/loop 1m tick", "--permission-mode", "default"
@@ -13,21 +13,6 @@ LOOP = "/loop 1m tick", "--permission-mode", "default"
 
 def starts(loop):
     return [datetime.fromisoformat(run["started_at"]).timestamp() for run in loop.runs]
-
-
-def answer_loops(api, cron="0 0 1 1 *"):
-    """By default the loop that is scheduled does not fire during a test."""
-
-    def reply(request):
-        if request.prompt.startswith("# /loop"):
-            return call("CronCreate", cron=cron, prompt="tick", recurring=True)
-        return say("tock" if request.prompt == "tick" else "scheduled")
-
-    api.default = reply
-
-
-def loops_started(api):
-    return sum(prompt.startswith("# /loop") for prompt in api.prompts)
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import pytest
 
-from tests.e2e.test_modes import LOOP, answer_loops, loops_started
-from tests.rig.api import call, refuse, say, usage_limit
+from tests.rig.api import answer_loops, call, loops_started, refuse, say, usage_limit
 
+LOOP = "/loop 1m tick", "--permission-mode", "default"
 WEEK = 7 * 86400
 
 

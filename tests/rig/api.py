@@ -183,3 +183,18 @@ def events(reply, model):
     stop = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
     yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}}
     yield {"type": "message_stop"}
+
+
+def answer_loops(api, cron="0 0 1 1 *"):
+    """By default the loop that is scheduled does not fire during a test."""
+
+    def reply(request):
+        if request.prompt.startswith("# /loop"):
+            return call("CronCreate", cron=cron, prompt="tick", recurring=True)
+        return say("tock" if request.prompt == "tick" else "scheduled")
+
+    api.default = reply
+
+
+def loops_started(api):
+    return sum(prompt.startswith("# /loop") for prompt in api.prompts)

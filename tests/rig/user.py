@@ -5,12 +5,13 @@ import logging
 import os
 import subprocess
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from itertools import count
 
 import pexpect
 import psutil
 
+from claude_cron.store.history import History
 from claude_cron.terminal.escapes import split_unfinished
 from claude_cron.terminal.screen import Screen
 from tests.rig.home import CLAUDE_CRON
@@ -131,6 +132,31 @@ class User:
 
     def terminal(self, *args, **size):
         return OnTerminal([str(CLAUDE_CRON), *map(str, args)], self.home, **size)
+
+    def job(self, name, body, **fields):
+        """Write a job file; a shell job, unless a field says otherwise."""
+        fields = {"type": "shell", "workdir": str(self.home.project)} | fields
+        header = "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items())
+        return self.home.write(f".claude/cron/{name}.md", f"---\n{header}---\n{body}\n")
+
+    def execute(self, name, *args):
+        done = self("exec", name, "--json", "--verbose", *args)
+        (run,) = done.runs
+        return run | {"status": done.status}
+
+    def daemon(self, *args):
+        daemon = self.start("start", *args)
+        daemon.expect(lambda: " running " in daemon.err)
+        return daemon
+
+    def records(self, job=None):
+        """The history's runs, read directly: quick enough to be polled."""
+        history = History(self.home.config / "cron")
+        with closing(history.db):
+            return list(history.latest(100_000, job))
+
+    def outcomes(self, job=None):
+        return [run.outcome for run in self.records(job) if run.outcome != "running"]
 
     def history(self, *args):
         return self("history", "--json", "-n", 10_000, *args).runs

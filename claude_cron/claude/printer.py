@@ -1,0 +1,115 @@
+"""One run through `claude -p`, with the same verdicts as the TUI's."""
+
+import json
+import os
+import time
+import uuid
+from contextlib import suppress
+from typing import Any
+
+from claude_cron.claude import program, verdict
+from claude_cron.claude.account import Account, Denial, Notes
+from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.host import Host
+from claude_cron.claude.settings import Settings
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Verdict, out_of_time
+from claude_cron.core.record import Run
+from claude_cron.terminal.command import Shell
+
+FLAGS = "--print", "--output-format=stream-json", "--verbose"
+
+
+class Printer:
+    def __init__(self, job: Job, host: Host) -> None:
+        self._job, self._host = job, host
+        self._program = program.find_claude(job.claude, host.env)
+        self._settings = Settings(job, self._program, host.env)
+        self.command = [self._program, *job.claude_args, *program.flags(job), *FLAGS]
+        self._account = Account()
+        self._conversation: Conversation | None = None
+        self._result: dict[str, Any] = {}
+
+    def say(self, prompt: str, timeout: float) -> Verdict:
+        job, host = self._job, self._host
+        env = program.environment(host.env)
+        self._account.notes, self._result, self._conversation = Notes(), {}, None
+        command = [self._program, *self._settings.for_print(host.scratch), *program.flags(job)]
+        if not program.names_conversation(job):
+            self._conversation = Conversation(str(uuid.uuid4()), True, self._account)
+            host.claim(self._conversation.glob(program.config_dir(env)))
+            command.append(f"--session-id={self._conversation.id}")
+
+        unfinished, errors = bytearray(), bytearray()
+
+        def take(data: bytes) -> None:
+            unfinished.extend(data)
+            if b"\n" in data:
+                *lines, unfinished[:] = unfinished.split(b"\n")
+                for line in lines:
+                    self._take(line)
+
+        def complain(data: bytes) -> None:
+            errors[:] = (errors + data)[-4096:]
+
+        (source := host.scratch / "prompt").write_text(prompt, "utf-8")
+        with source.open("rb") as stdin:
+            shell = Shell(host.reactor, job.workdir, env)
+            started = time.monotonic()
+            status = shell.stream(
+                [*command, *FLAGS],
+                take,
+                complain,
+                timeout=timeout,
+                silence=job.stall_timeout,
+                stdin=stdin.fileno(),
+            )
+        if status is None and job.timeout and time.monotonic() - started >= timeout:
+            return out_of_time(job.timeout)
+        if status is None:
+            return verdict.stalled(job.stall_timeout)
+        if not self._result:
+            return verdict.crashed(status, errors.decode(errors="replace"))
+        return self._judge(prompt)
+
+    def bill(self, run: Run) -> None:
+        self._read_transcript()
+        self._account.cost = self._result.get("total_cost_usd", self._account.cost)
+        self._account.bill(run)
+        conversation, self._conversation, self._result = self._conversation, None, {}
+        if conversation and conversation.exists:
+            run.session_id, run.transcript = conversation.id, str(conversation.path)
+        if conversation and conversation.ours:
+            config = program.config_dir(self._host.env)
+            self._host.release(conversation.glob(config), conversation.path)
+
+    def _take(self, line: bytearray) -> None:
+        with suppress(ValueError, AttributeError, KeyError, TypeError):
+            message = json.loads(line)
+            if self._conversation is None:
+                self._conversation = Conversation(
+                    message["session_id"], False, self._account, since=time.time() - 1
+                )
+            if message["type"] == "result":
+                self._result = message
+
+    def _read_transcript(self) -> None:
+        if self._conversation:
+            self._conversation.read(program.config_dir(self._host.env))
+
+    def _judge(self, prompt: str) -> Verdict:
+        self._read_transcript()
+        notes, result = self._account.notes, self._result
+        notes.answer = result.get("result") or "; ".join(result.get("errors", [])) or notes.answer
+        if result.get("is_error"):
+            notes.error = notes.error or result.get("subtype", "unknown")
+        notes.denials = notes.denials or [
+            Denial(denial["tool_name"], denial["tool_input"])
+            for denial in result.get("permission_denials", [])
+        ]
+        # Here an unknown command goes to the model as plain text, or to nobody at all.
+        command = program.slash_command(prompt)
+        unexpanded = prompt in notes.prompts or str(notes.answer).startswith("Unknown ")
+        if command and unexpanded and not os.path.exists(command):
+            return verdict.no_such_command(command)
+        return verdict.conclude(notes, time.time())

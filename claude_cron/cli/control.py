@@ -1,0 +1,101 @@
+"""`exec`, `stop`, `pause` and `unpause`: a job's runs."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import click
+
+from claude_cron.cli.past import open_history
+from claude_cron.cli.shared import base_option, job_argument, json_option, say, verbose_option
+from claude_cron.core.errors import BusyError, UserError
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.base import write_atomically
+from claude_cron.store.jobs import ALL_PAUSED, JobFiles
+from claude_cron.store.locks import Lock
+
+_optional_job = click.argument("name", metavar="[JOB]", required=False)
+
+
+@click.command("exec")
+@job_argument
+@click.option(
+    "--dry-run",
+    is_flag=True,
+    help="Only print the command and the prompt. The !`commands` in the prompt do run.",
+)
+@json_option
+@verbose_option
+@base_option
+def execute(name: str, dry_run: bool, as_json: bool, verbose: bool, base: Path) -> int:
+    """Run a job now, whatever its gates, a pause or a hold say. Exits as `run` does."""
+    from claude_cron.run.start import rehearse, run_once
+
+    job = JobFiles(base).get(name).valid()
+    if dry_run:
+        say(rehearse(job, base))
+        return 0
+    return run_once(job, base, as_json, verbose)
+
+
+@click.command()
+@job_argument
+@base_option
+def stop(name: str, base: Path) -> None:
+    """End the job's current run. Its next one comes as scheduled."""
+    files = JobFiles(base)
+    lock = Lock.of_job(base, files.path(name).stem)
+    if not (pid := lock.holder()):
+        say(f"{files.get(name).name} is not running")
+        return
+    os.kill(pid, signal.SIGTERM)
+    deadline = time.monotonic() + 10
+    while lock.holder() == pid:
+        if time.monotonic() > deadline:
+            raise BusyError(f"process {pid} does not stop; try `kill -9 {pid}`")
+        time.sleep(0.02)
+    say(f"Stopped {name}")
+
+
+@click.command()
+@_optional_job
+@click.option("--all", "everything", is_flag=True, help="All jobs, leaving their files alone.")
+@base_option
+def pause(name: str | None, everything: bool, base: Path) -> None:
+    """Set `enabled: false` in a job's file. A run that has begun goes on."""
+    if name := _either(name, everything, "pause"):
+        JobFiles(base).update(name, {"enabled": False})
+    else:
+        write_atomically(base / ALL_PAUSED, b"`claude-cron unpause --all` removes this file.\n")
+    say(f"Paused {name or 'all jobs'}")
+
+
+@click.command()
+@_optional_job
+@click.option("--all", "everything", is_flag=True, help="Undo `pause --all`.")
+@base_option
+def unpause(name: str | None, everything: bool, base: Path) -> None:
+    """Have a job run again, whether you paused it or its limits did. Nothing is caught up."""
+    files, now = JobFiles(base), time.time()
+    job = files.get(name).valid() if (name := _either(name, everything, "unpause")) else None
+    with open_history(base) as history, (agenda := Agenda(history)).transaction():
+        for state in agenda.states().values():
+            if job and state.name == job.name and (state.halted or not job.enabled):
+                state.restart_counts(now)
+            elif job or not files.all_paused:
+                continue
+            state.seen = now
+            agenda.store(state)
+    if job is None:
+        (base / ALL_PAUSED).unlink(missing_ok=True)
+    elif not job.enabled:
+        files.update(job.name, {"enabled": None})
+    still = ", but all jobs are paused; add `unpause --all`" if files.all_paused else ""
+    say(f"Unpaused {name or 'all jobs'}{still}")
+
+
+def _either(name: str | None, everything: bool, command: str) -> str | None:
+    if bool(name) == everything:
+        raise UserError(f"name one job, or give --all; for example: claude-cron {command} digest")
+    return name

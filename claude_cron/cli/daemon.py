@@ -1,0 +1,97 @@
+"""`start` and `service`: the daemon."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from claude_cron.cli.shared import Value, base_option, say
+from claude_cron.core import kinds
+from claude_cron.store.base import RETENTION_DAYS
+from claude_cron.store.locks import Lock
+
+if TYPE_CHECKING:
+    from claude_cron.daemon.service import Service
+
+
+def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    parallel = click.option(
+        "--max-parallel",
+        type=Value(kinds.COUNT),
+        default="2",
+        help="How many Claude turns may run at once. Default: 2.",
+    )
+    retention = click.option(
+        "--log-retention-days",
+        type=Value(kinds.AMOUNT),
+        default=lambda: click.get_current_context().find_root().params["log_retention_days"],
+        help=f"How long to keep runs; 0 is for ever. Default: {RETENTION_DAYS}.",
+    )
+    return parallel(retention(base_option(command)))
+
+
+@click.command()
+@_daemon_options
+def start(max_parallel: int, log_retention_days: int, base: Path) -> None:
+    """Run the jobs on their schedules, until Ctrl+C or SIGTERM."""
+    from claude_cron.daemon.main import Daemon
+
+    Daemon(base, max_parallel, log_retention_days).serve()
+
+
+@click.group()
+def service() -> None:
+    """Have systemd or launchd keep the daemon running."""
+
+
+@service.command()
+@click.option("--print", "only_print", is_flag=True, help="Only show the file.")
+@_daemon_options
+def install(only_print: bool, max_parallel: int, log_retention_days: int, base: Path) -> None:
+    """Write a user service with your present PATH, and start it."""
+    unit = _service(
+        base, f"--max-parallel={max_parallel}", f"--log-retention-days={log_retention_days}"
+    )
+    if only_print:
+        click.echo(unit.text(), nl=False)
+    else:
+        unit.install()
+        say(f"Installed and started {unit.path}")
+    if advice := unit.advice():
+        say(advice, err=True)
+
+
+@service.command()
+@base_option
+def uninstall(base: Path) -> None:
+    """Stop the service and remove its file. Jobs and history stay."""
+    if (unit := _service(base)).path.exists():
+        unit.uninstall()
+        say(f"Removed {unit.path}")
+    else:
+        say("The service is not installed")
+
+
+@service.command("status")
+@base_option
+def service_status(base: Path) -> int:
+    """Say whether the service is installed and running. Exits 1 if it is not."""
+    unit, pid = _service(base), Lock.of_daemon(base).holder()
+    installed = unit.path.exists()
+    active = installed and unit.is_active()
+    if installed:
+        say(f"{unit.path} is installed, and {'running' if active else 'not running'}")
+    else:
+        say("The service is not installed; `claude-cron service install` does that")
+    if pid and not active:
+        say(f"A daemon started by hand is running (process {pid})")
+    if advice := installed and unit.advice():
+        say(advice)
+    return 0 if active else 1
+
+
+def _service(base: Path, *options: str) -> "Service":
+    from claude_cron.daemon.service import Service
+
+    return Service.for_this_machine(base, options)

@@ -1,0 +1,135 @@
+"""`new`, `edit`, `rm`, `validate` and `next`: the job files."""
+
+import json
+import os
+import time
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from claude_cron.claude.trust import Trust
+from claude_cron.cli.past import open_history
+from claude_cron.cli.shared import Value, base_option, job_argument, json_option, say
+from claude_cron.core import kinds
+from claude_cron.core.errors import UserError
+from claude_cron.core.job_file import FIELDS
+from claude_cron.core.times import parse_moment
+from claude_cron.daemon.overview import problems
+from claude_cron.daemon.scheduler import current_state
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.jobs import JobFile, JobFiles
+from claude_cron.store.locks import Lock
+
+
+def _new(name: str, prompt: str | None, base: Path, **given: str | None) -> int:
+    fields: dict[str, object] = {key: given[key] for key in FIELDS if given.get(key) is not None}
+    fields["workdir"] = os.path.abspath(os.path.expanduser(given["workdir"] or "."))
+    if not prompt:  # it must not run before it says what to do
+        fields["enabled"] = False
+    file = JobFiles(base).create(name, fields, prompt or "Say here what is to be done.")
+    say(f"Wrote {file.path}")
+    if not prompt:
+        say(f"It is paused. Next: `claude-cron edit {name}`, then `claude-cron unpause {name}`.")
+    return _review(file, base)
+
+
+new = base_option(
+    click.Command(
+        "new",
+        callback=_new,
+        help="""Write a job file. Without PROMPT, it is a paused one for you to edit.
+
+        \b
+          claude-cron new digest --schedule "0 8 * * mon-fri" "sum up yesterday's commits"
+        """,
+        params=[
+            click.Argument(["name"]),
+            click.Argument(["prompt"], required=False),
+            *(
+                click.Option([f"--{key.replace('_', '-')}"], metavar=kind.metavar, help=help)
+                for key, (kind, help, _) in FIELDS.items()
+                if kind.schema.get("type") != "object"
+            ),
+        ],
+    )
+)
+
+
+@click.command()
+@job_argument
+@base_option
+def edit(name: str, base: Path) -> int:
+    """Open the job's file in $VISUAL or $EDITOR, and check it afterwards."""
+    files = JobFiles(base)
+    click.edit(filename=str(files.get(name).path))
+    return _review(files.get(name), base)
+
+
+def _review(file: JobFile, base: Path) -> int:
+    for problem in problems(file, Trust(os.environ)):
+        say(problem, err=True)
+    if file.job and file.job.enabled and file.job.timetable:
+        upcoming = [f"next: {moment:%a %Y-%m-%d %H:%M}" for moment in _times(file, base, None, 1)]
+        say("; ".join([file.job.timetable.words, *(upcoming or ["that time has passed"])]))
+        if not Lock.of_daemon(base).holder():
+            say("The daemon is not running; start it with `claude-cron start`.", err=True)
+    return 0 if file.job else 1
+
+
+@click.command()
+@job_argument
+@base_option
+def rm(name: str, base: Path) -> None:
+    """Remove a job. Its file is kept in removed/, and its history and memory stay."""
+    say(f"Removed {name}; its file is now {JobFiles(base).remove(name)}")
+
+
+@click.command()
+@base_option
+def validate(base: Path) -> int:
+    """Check every job file. Each problem reads `file:line: what is wrong`."""
+    trust, verdicts = Trust(os.environ), []
+    for file in JobFiles(base):
+        verdicts.append(file.job is not None)
+        for problem in problems(file, trust):
+            say(problem, err=True)
+    say(f"{verdicts.count(True)} valid, {verdicts.count(False)} invalid")
+    return 0 if all(verdicts) else 1
+
+
+@click.command("next")
+@job_argument
+@click.option("-n", "limit", type=Value(kinds.COUNT), default="5", help="How many. Default: 5.")
+@click.option("--from", "start", type=Value(kinds.MOMENT), help="Count from then, not from now.")
+@json_option
+@base_option
+def next_times(name: str, limit: int, start: str | None, as_json: bool, base: Path) -> None:
+    """Show a job's schedule in words, and its next times."""
+    if limit > 100_000:
+        raise UserError("-n can be 100000 at most")
+    file = JobFiles(base).get(name)
+    job = file.valid()
+    times = _times(file, base, start, limit)
+    if as_json:
+        click.echo(json.dumps([moment.isoformat(timespec="seconds") for moment in times]))
+        return
+    words = job.timetable.words if job.timetable else "It runs only by hand"
+    say(words + " (paused)" * (not job.enabled))
+    for moment in times:
+        say(f"  {moment:%a %Y-%m-%d %H:%M:%S %Z}")
+
+
+def _times(file: JobFile, base: Path, start: str | None, limit: int) -> list[datetime]:
+    job, now = file.valid(), time.time()
+    if not (timetable := job.timetable):
+        return []
+    moment = parse_moment(start, now, timetable.zone) if start else now
+    with open_history(base) as history:
+        state = current_state(job, file.digest, Agenda(history).state(job.name), moment)
+    anchor = min(state.anchor, moment)
+    times: list[datetime] = []
+    while len(times) < limit and (due := timetable.after(moment, anchor)):
+        local = datetime.fromtimestamp(moment := due, timetable.zone)
+        times.append(local if local.tzinfo else local.astimezone())
+    return times

@@ -1,0 +1,106 @@
+"""A job, from the text of its file."""
+
+import re
+from collections.abc import Iterator
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from claude_cron.core import front_matter
+from claude_cron.core.front_matter import Entry, LineError
+from claude_cron.core.job import OPTIONS, Job, Scope
+
+FIELDS = {key: option for key, option in OPTIONS.items() if Scope.FILE in option.scope}
+_OTHER_NAMES = {
+    "cron": "schedule",
+    "interval": "every",
+    "cwd": "workdir",
+    "tools": "allowed_tools",
+    "tz": "timezone",
+    "disabled": "enabled",
+    "paused": "enabled",
+}
+_NEEDS_CLAUDE = (
+    *("model", "permission_mode", "allowed_tools", "claude", "claude_args"),
+    *("mode", "driver", "max_context", "max_cost", "memory"),
+)
+
+
+class Problem(NamedTuple):
+    line: int
+    message: str
+
+
+class Reading(NamedTuple):
+    job: Job | None
+    errors: list[Problem]
+    warnings: list[Problem]
+    lines: dict[str, int]  # of each field
+
+
+def field_name(key: str) -> str:
+    """`allowed-tools`, `allowedTools` and `Allowed_Tools` are all `allowed_tools`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[-\s]+", "_", key.strip()).lower()
+
+
+def read_job(name: str, text: str) -> Reading:
+    try:
+        document = front_matter.read(text)
+    except LineError as error:
+        return Reading(None, [Problem(error.line, str(error))], [], {})
+    values: dict[str, Any] = {}
+    reading = Reading(None, [], [], {})
+    for entry in document.entries:
+        _read_field(entry, values, reading)
+    job = Job(name=name, prompt=document.body.strip(), **values)
+    if not job.prompt:
+        reading.errors.append(Problem(document.body_line, "nothing follows the header"))
+    if "\0" in job.prompt:
+        reading.errors.append(Problem(document.body_line, "the body holds a NUL character"))
+    if not reading.errors:
+        conflicts = _conflicts(job, values)
+        reading.errors.extend(Problem(reading.lines.get(key, 1), why) for key, why in conflicts)
+    if "workdir" not in values:
+        job.workdir = "~"
+    return reading if reading.errors else reading._replace(job=job)
+
+
+def _read_field(entry: Entry, values: dict[str, Any], reading: Reading) -> None:
+    key = field_name(entry.key)
+    if key not in FIELDS:
+        near = _OTHER_NAMES.get(key) or next(iter(get_close_matches(key[:50], FIELDS, 1, 0.8)), "")
+        unknown = f"there is no field `{entry.key[:50]}`"
+        if near:
+            reading.errors.append(Problem(entry.line, f"{unknown}; did you mean `{near}`?"))
+        else:
+            reading.warnings.append(Problem(entry.line, f"{unknown}; it is ignored"))
+    elif key in reading.lines:
+        reading.errors.append(Problem(entry.line, f"`{key}` is on line {reading.lines[key]} too"))
+    else:
+        reading.lines[key] = entry.line
+        try:
+            if entry.value not in (None, ""):
+                values[key] = FIELDS[key].kind.parse(entry.value)
+            elif key == "allowed_tools":  # leaving it out would allow more than any list does
+                raise ValueError("is empty; list some tools, or leave it out")
+        except ValueError as error:
+            reading.errors.append(Problem(entry.line, f"`{key}` {error}"))
+
+
+def _conflicts(job: Job, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    if len(timers := [key for key in ("schedule", "every", "at") if key in given]) > 1:
+        yield timers[1], f"`{timers[0]}` and `{timers[1]}` both say when to run; keep one"
+    try:
+        job.timetable  # noqa: B018
+    except ValueError as error:
+        yield "schedule", f"`schedule` {error}"
+    if job.type == "shell":
+        for key in filter(given.get, _NEEDS_CLAUDE):
+            yield key, f"`{key}` means nothing to a shell job; remove it"
+    elif "workdir" not in given:
+        yield "workdir", "`workdir` is missing; name the folder that Claude is to work in"
+    if job.driver == "print" and job.mode != "restart":
+        yield "mode", f"`mode: {job.mode}` needs the TUI; remove `driver: print`"
+    if job.from_end and not job.every:
+        yield "from_end", "`from_end` needs `every`"
+    if (job.memory_initial_records or 0) > job.memory:
+        yield "memory_initial_records", "`memory_initial_records` cannot be more than `memory`"

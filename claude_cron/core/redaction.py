@@ -1,0 +1,74 @@
+"""Secrets, turned into `***` in whatever form they have reached a text."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+
+MASK = "***"
+TRUNCATED = "\n<truncated>"
+_WRAPPABLE = range(8, 513)  # shorter ones would match by chance
+_SHORTEST_PART = 3
+
+
+class Redactor:
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        forms = {form for secret in secrets if secret.strip() for form in _forms(secret)}
+        self._forms = sorted(forms)
+        # A terminal wraps a long line, and a summary joins short ones.
+        self._wrapped = [
+            re.compile(r"\s*".join(map(re.escape, "".join(form.split()))))
+            for form in forms
+            if len(form) in _WRAPPABLE
+        ]
+
+    def __call__(self, text: str) -> str:
+        if not self._forms:
+            return text
+        wrapped = (match.span() for pattern in self._wrapped for match in pattern.finditer(text))
+        return _mask(text, [*self._whole(text), *wrapped, *self._cut_short(text)])
+
+    def split(self, text: str) -> tuple[str, str]:
+        """For a stream: what is safe to pass on, redacted, and what must wait for more."""
+        cut = len(text) - max((_overlap(text, form[:-1]) for form in self._forms), default=0)
+        for start, end in sorted(self._whole(text), reverse=True):
+            if start < cut < end:
+                cut = start
+        return self(text[:cut]), text[cut:]
+
+    def _whole(self, text: str) -> Iterator[tuple[int, int]]:
+        for form in self._forms:
+            start = -1
+            while (start := text.find(form, start + 1)) >= 0:
+                yield start, start + len(form)
+
+    def _cut_short(self, text: str) -> Iterator[tuple[int, int]]:
+        """Wherever a text was shortened, the cut is marked."""
+        for cut in (match.start() for match in re.finditer(f"…|{TRUNCATED}", text)):
+            for form in self._forms:
+                before = _overlap(text[max(cut - len(form), 0) : cut], form)
+                after = _overlap(form, text[cut + 1 : cut + 1 + len(form)])
+                if before >= _SHORTEST_PART:
+                    yield cut - before, cut
+                if after >= _SHORTEST_PART:
+                    yield cut + 1, cut + 1 + after
+
+
+def _forms(secret: str) -> set[str]:
+    escaped = {json.dumps(secret, ensure_ascii=only)[1:-1] for only in (True, False)}
+    slashed = {form.replace("/", "\\/") for form in escaped}
+    return {secret, secret.strip(), " ".join(secret.split()), *escaped, *slashed}
+
+
+def _overlap(left: str, right: str) -> int:
+    """The length of the longest end of `left` with which `right` begins."""
+    sizes = range(min(len(left), len(right)), 0, -1)
+    return next((size for size in sizes if left.endswith(right[:size])), 0)
+
+
+def _mask(text: str, spans: list[tuple[int, int]]) -> str:
+    pieces, done = [], 0
+    for start, end in sorted(spans):
+        if start >= done:
+            pieces += [text[done:start], MASK]
+        done = max(done, end)
+    return "".join(pieces) + text[done:]

@@ -1,0 +1,119 @@
+"""The daemon's loop."""
+
+import os
+import signal
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from claude_cron.claude.program import payer
+from claude_cron.claude.trust import Trust
+from claude_cron.core.errors import BusyError
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.text import count
+from claude_cron.daemon.crew import Crew
+from claude_cron.daemon.rival import ccron_on
+from claude_cron.daemon.scheduler import Scheduler
+from claude_cron.daemon.watching import FolderWatch
+from claude_cron.run import recovery
+from claude_cron.run.display import Logged
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.base import check_writable
+from claude_cron.store.history import History
+from claude_cron.store.hold import HoldFile
+from claude_cron.store.jobs import ALL_PAUSED, JobFiles
+from claude_cron.store.locks import Lock
+from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
+
+SETTLE = 0.1  # an editor saves in several steps
+AFTER_TROUBLE = 10
+
+
+class Daemon:
+    def __init__(self, base: Path, max_parallel: int, retention_days: float) -> None:
+        check_writable(base)
+        lock = Lock.of_daemon(base)
+        if not lock.acquire():
+            raise BusyError(f"a daemon already runs on {base} (process {lock.holder()})")
+        if pid := ccron_on(base):
+            raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
+        self._base, self._reactor = base, Reactor()
+        self._display = Logged(self._reactor)
+        self._files, self._hold = JobFiles(base), HoldFile(base)
+        self._agenda = Agenda(History(base))
+        self._scheduler = Scheduler(self._files, self._agenda, self._display.note)
+        self._crew = Crew(self._reactor, base, self._agenda, max_parallel)
+        self._retention_days = retention_days
+        self._read_files_at = self._wake_at = 0.0
+        self._needs_recovery = True
+
+    def serve(self) -> None:
+        reactor, log = self._reactor, self._display.note
+        reactor.on_signal(signal.SIGHUP, self._files_changed)
+        try:
+            FolderWatch(reactor, self._base, _matters, self._files_changed)
+        except OSError as error:
+            log(f"cannot watch {self._base} ({error}); changes are seen within a minute")
+        with closing(self._display):
+            with suppress(Stop):
+                self._attend()
+                jobs = count(len(self._scheduler.jobs), "job")
+                log(
+                    " · ".join(filter(None, [f"running {jobs} in {self._base}", payer(os.environ)]))
+                )
+                while True:
+                    reactor.step(min(self._wake_at, self._read_files_at) - time.time())
+                    if (
+                        self._crew.has_news
+                        or min(self._wake_at, self._read_files_at) <= time.time()
+                    ):
+                        self._attend()
+            self._crew.stop()
+            log(f"stopped by {reactor.stop_reason}")
+
+    def _files_changed(self) -> None:
+        self._read_files_at = min(self._read_files_at, time.time() + SETTLE)
+
+    def _attend(self) -> None:
+        try:
+            self._step(time.time())
+        except (OSError, sqlite3.Error) as error:
+            self._display.note(f"cannot write to {self._base} ({error}); trying again shortly")
+            self._wake_at = self._read_files_at = time.time() + AFTER_TROUBLE
+
+    def _step(self, now: float) -> None:
+        scheduler, crew = self._scheduler, self._crew
+        ended, crashed = crew.collect()
+        for job in ended:
+            if job.from_end:
+                scheduler.count_from(job.name, now)
+        if crashed or self._needs_recovery:
+            recovery.clear_leftovers(self._base, self._reactor)
+            recovery.mark_cut_off_runs(self._base, self._agenda.history)
+            self._needs_recovery = False
+        if now >= self._read_files_at:
+            self._reload(now)
+
+        hold = self._hold.current()
+        scheduler.tick(now, crew.obstacle, f"held: {hold.reason}" if hold else "")
+        if self._files.all_paused:
+            for run in self._agenda.queued():
+                self._agenda.drop(run, Outcome.SKIPPED, "paused: all jobs are paused")
+        self._wake_at = min(scheduler.next_due, crew.dispatch(scheduler.jobs, hold, now))
+
+    def _reload(self, now: float) -> None:
+        changed, jobs = self._scheduler.reload(now), self._scheduler.jobs
+        for name, worker in self._crew.workers.items():
+            if name in changed or self._files.all_paused:
+                worker.retire()
+        trust = Trust(os.environ) if changed else None
+        for name in filter(jobs.__contains__, changed):
+            if warning := trust and trust.warning(jobs[name].job):
+                self._display.note(f"{name}: {warning}")
+        recovery.prune(self._base, self._agenda.history, self._retention_days)
+        self._read_files_at = now + LONGEST_SLEEP  # a linked file changes without notice
+
+
+def _matters(name: str) -> bool:
+    return name.endswith(".md") or name in (ALL_PAUSED, HoldFile.NAME)

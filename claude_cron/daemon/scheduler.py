@@ -1,0 +1,156 @@
+"""Turns job files and the time into queued runs. The time is always given, never looked up."""
+
+import math
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from claude_cron.core import agenda as rules
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.core.times import format_duration, parse_moment
+from claude_cron.store.agenda import Agenda, JobState
+from claude_cron.store.jobs import JobFile, JobFiles
+
+
+class Loaded(NamedTuple):
+    job: Job  # as last read without errors, less its prompt
+    digest: int
+    due: float
+
+
+class Scheduler:
+    def __init__(self, files: JobFiles, agenda: Agenda, log: Callable[[str], None]) -> None:
+        self._files, self._agenda, self._log = files, agenda, log
+        self._stamps: dict[str, tuple[int, ...]] = {}
+        self._started = False
+        self.jobs: dict[str, Loaded] = {}
+
+    @property
+    def next_due(self) -> float:
+        return min((loaded.due for loaded in self.jobs.values()), default=math.inf)
+
+    def reload(self, now: float) -> list[str]:
+        """Read the files that have changed. Returns the jobs that are not what they were."""
+        stamps = {name: _stamp(f"{self._files.base}/{name}.md") for name in self._files.names()}
+        names = [name for name, stamp in stamps.items() if stamp != self._stamps.get(name)]
+        known = self.jobs if self._started else self._agenda.states()
+        names += [name for name in known if name not in stamps]
+        before = {name: loaded.digest for name, loaded in self.jobs.items()}
+        if names:
+            with self._agenda.transaction():
+                for name in names:
+                    self._load(name, self._files.read(name), now)
+        self._stamps, self._started = stamps, True
+        return [n for n in names if before.get(n) != (n in self.jobs and self.jobs[n].digest)]
+
+    def tick(self, now: float, obstacle: Callable[[Job], str | None], waits: str) -> None:
+        """Deal with every due time that has come. `obstacle` says why a job cannot queue."""
+        due = [loaded for loaded in self.jobs.values() if loaded.due <= now]
+        if not due:
+            return
+        with self._agenda.transaction():
+            moved = [self._fire(loaded, now, obstacle(loaded.job), waits) for loaded in due]
+        self.jobs |= {loaded.job.name: loaded for loaded in moved}
+
+    def count_from(self, name: str, now: float) -> None:
+        """A run of a `from_end` job is over."""
+        with self._agenda.transaction():
+            if name in self.jobs and (state := self._agenda.state(name)):
+                state.anchor = state.seen = now
+                self._agenda.store(state)
+                self.jobs[name] = self.jobs[name]._replace(due=next_due(self.jobs[name].job, state))
+
+    def _load(self, name: str, file: JobFile | None, now: float) -> None:
+        if file is None:
+            self._agenda.forget(name)
+            if self.jobs.pop(name, None):
+                self._log(f"{name}: removed")
+            return
+        for problem in *file.errors, *file.warnings:
+            self._log(problem)
+        if file.job is None:  # its timer stays, so that each run it misses is on record
+            return
+        job, known = replace(file.job, prompt=""), self.jobs.get(name)
+        state = current_state(job, file.digest, self._agenda.state(name), now)
+        self._agenda.store(state)
+        self.jobs[name] = Loaded(job, file.digest, next_due(job, state))
+        if known is None or known.digest != file.digest:
+            if self._started:
+                self._log(f"{name}: {'changed' if known else 'added'}")
+            # A loop that lives in a process has to be started, and not only at the next tick.
+            if job.mode != "restart" and job.every and job.enabled and not state.halted:
+                self._enqueue(job, now, now, "")
+
+    def _fire(self, loaded: Loaded, now: float, obstacle: str | None, waits: str) -> Loaded:
+        job, agenda = loaded.job, self._agenda
+        state = current_state(job, loaded.digest, agenda.state(job.name), now)
+        assert job.timetable
+        plan = rules.plan(job.timetable, state.anchor, state.seen, now, job.catch_up)
+        if job.until and now > parse_moment(job.until, state.since, job.timetable.zone):
+            state.halted = state.halted or "`until` is reached"
+        paused = state.halted or ("all jobs are paused" if self._files.all_paused else "")
+
+        def pass_over(due: float, outcome: Outcome, reason: str, repeats: int = 1) -> None:
+            run = Run(job=job.name, trigger="schedule", started_at=due, due_at=due, repeats=repeats)
+            agenda.pass_over(run, outcome, reason)
+
+        for due, repeats in plan.missed:
+            if paused:
+                pass_over(due, Outcome.SKIPPED, f"paused: {paused}", repeats)
+            else:
+                pass_over(due, Outcome.MISSED, _why_missed(job, plan), repeats)
+        if plan.missed and not paused:
+            self._log(f"{job.name}: missed {sum(n for _, n in plan.missed)} of its times")
+        if plan.run is not None and (why := f"paused: {paused}" if paused else obstacle):
+            pass_over(plan.run, Outcome.SKIPPED, why)
+        elif plan.run is not None:
+            self._enqueue(job, plan.run, now, waits)
+        state.seen = max(now, state.seen)
+        agenda.store(state)
+        return loaded._replace(due=next_due(job, state))
+
+    def _enqueue(self, job: Job, due: float, now: float, waits: str) -> None:
+        """A job has one timed run in the queue at most: the newest, in the oldest one's place."""
+        run = Run(job=job.name, trigger="schedule", started_at=now, due_at=due)
+        for older in self._agenda.queued(job.name):
+            if older.trigger in ("schedule", "retry"):
+                why = waits if waits and job.type == "claude" else "the next time came first"
+                self._agenda.drop(older, Outcome.SKIPPED, why)
+                run.started_at = min(run.started_at, older.started_at)
+        self._agenda.enqueue(run)
+
+
+def current_state(job: Job, digest: int, stored: JobState | None, now: float) -> JobState:
+    """The stored state, as far as it still applies to the job as it is now."""
+    timing = repr((job.schedule, job.every, job.at, job.timezone, job.enabled))
+    state = stored or JobState(job.name, timing, now, now, digest, now)
+    if state.timing != timing:
+        state.timing, state.anchor, state.seen = timing, now, now
+    if state.digest != digest:
+        state.digest = digest
+        state.restart_counts(now)
+    return state
+
+
+def next_due(job: Job, state: JobState) -> float:
+    timetable = job.timetable if job.enabled else None
+    return (timetable and timetable.after(state.seen, state.anchor)) or math.inf
+
+
+def _why_missed(job: Job, plan: rules.Plan) -> str:
+    why = "the daemon was not running, or the machine was asleep"
+    if plan.run is not None:
+        return f"{why}; only the latest time is caught up"
+    limit = f"is {format_duration(job.catch_up)}" if job.catch_up else "is off"
+    return f"{why}, and `catch_up` {limit}"
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return ()

@@ -1,0 +1,178 @@
+"""A process that does one job's queued runs: just one, unless its Claude lives on."""
+
+import math
+import os
+import sys
+import time
+from collections import deque
+from contextlib import closing, suppress
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.pace import Tally, back_off, hold_end
+from claude_cron.core.record import Run
+from claude_cron.daemon.messages import Doing
+from claude_cron.run.display import Logged
+from claude_cron.run.journal import Journal
+from claude_cron.run.runner import Runner
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.jobs import JobFiles
+from claude_cron.store.locks import Lock
+from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
+
+SAVE_TIME = 1  # for an editor to finish writing the file
+_CHANNEL = 0
+
+
+class Worker:
+    def __init__(self, base: Path, name: str) -> None:
+        self._base, self._name = base, name
+        self._reactor = Reactor()
+        self._journal = Journal(base, Logged(self._reactor, name, self._turn_begins))
+        self._agenda = Agenda(self._journal.history)
+        self._runner: Runner | None = None
+        self._assigned: deque[int] = deque()
+        self._doing = Doing.RUNNING
+        self._retired = False
+        self._reactor.on_readable(_CHANNEL, self._listen)
+
+    def serve(self) -> None:
+        with closing(self._journal.display), closing(self._journal), suppress(Stop):
+            self._journal.lease.take()
+            try:
+                while (run_id := self._next_run()) is not None:
+                    if run := self._agenda.claim(run_id, self._journal.lease.owner):
+                        self._attend(run)
+                    if not (self._runner and self._runner.driver.lives_on):
+                        break
+                    self._tell(Doing.RUNNING if self._assigned else Doing.FREE)
+            finally:
+                if self._runner:
+                    self._runner.close()
+
+    def time_left(self, run: Run, cost: float) -> float:
+        state, job = self._agenda.state(self._name), self._runner and self._runner.job
+        spent = job and state and job.max_cost and state.cost + cost >= job.max_cost
+        if spent or self._is_called_away():
+            return 0
+        self._tell(Doing.WAITING)
+        return math.inf
+
+    def _next_run(self) -> int | None:
+        driver = self._runner and self._runner.driver
+        if not driver:
+            self._reactor.wait(self._is_called_away, math.inf)
+        while driver and not self._retired:
+            # Claude Code may be about to take up, by itself, the work that the run is for.
+            left = driver.not_before - time.time() if self._assigned else LONGEST_SLEEP
+            if left <= 0:
+                break
+            if driver.idle(min(left, LONGEST_SLEEP)):
+                self._tell(Doing.RUNNING)
+                self._assigned.extend(run.id or 0 for run in self._agenda.queued(self._name)[:1])
+                if not self._assigned:
+                    driver.hang_up()
+                    return None
+                break
+        self._doing = Doing.RUNNING
+        return self._assigned.popleft() if self._assigned else None
+
+    def _attend(self, run: Run) -> None:
+        lock = Lock.of_job(self._base, self._name)
+        if not lock.acquire():
+            return self._agenda.pass_over(run, Outcome.SKIPPED, "the run before was still going")
+        try:
+            self._try(run)
+        except Stop as stop:
+            if run.outcome is Outcome.RUNNING:
+                self._agenda.pass_over(run, Outcome.SKIPPED, f"stopped by {stop}")
+            raise
+        finally:
+            lock.release()
+
+    def _try(self, run: Run) -> None:
+        try:
+            job = self._runner.job if self._runner else self._read_job()
+        except UserError as error:
+            self._journal.note(f"missed: {error}")
+            return self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
+        state = self._agenda.state(job.name)
+        run.number = state.runs + 1 if state else 1
+        try:
+            runner = self._runner = self._runner or Runner(
+                job, self._reactor, self._journal, self._interrupts
+            )
+        except UserError as error:
+            run.started_at, verdict = time.time(), Verdict(Outcome.FAILED, str(error))
+            self._journal.end(run, verdict, job)
+            return self._take_stock(job, run, verdict, goal_met=False)
+        if why := runner.closed_gate():
+            runner.driver.hold()
+            return self._agenda.pass_over(run, Outcome.SKIPPED, why)
+        verdict = runner.perform(run, self if job.timetable else None)
+        return self._take_stock(job, run, verdict, runner.is_goal_met())
+
+    def _read_job(self) -> Job:
+        files = JobFiles(self._base)
+        self._reactor.wait(lambda: (file := files.read(self._name)) and file.job, SAVE_TIME, 0.2)
+        return files.get(self._name).valid()
+
+    def _take_stock(self, job: Job, run: Run, verdict: Verdict, goal_met: bool) -> None:
+        """Count the run against the job's limits, and queue another if its work is not done."""
+        held = job.shares_account and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
+        retry = verdict.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and run.attempt <= job.retries
+        with self._agenda.transaction():
+            if not (state := self._agenda.state(job.name)):
+                return
+            tally = Tally(job, state.runs, state.failures, state.cost)
+            if held or retry:
+                tally.cost += run.cost_usd or 0
+            else:
+                tally.add(verdict, run)
+            state.runs, state.failures, state.cost = tally.runs, tally.failures, tally.cost
+            why = "`stop_when` succeeded" if goal_met else tally.reason_to_stop()
+            state.halted = self._journal.redact(why or "")
+            self._agenda.store(state)
+            lost_loop = self._runner and self._runner.driver.lost_loop and not self._retired
+            if not why and (held or retry or lost_loop):
+                self._queue_again(job, run, verdict, retry)
+        if why:
+            self._journal.note(f"paused: {why}; `claude-cron unpause {job.name}` resumes it")
+            raise Stop(why)
+
+    def _queue_again(self, job: Job, run: Run, verdict: Verdict, retry: bool) -> None:
+        start = (now := time.time()) + back_off(run.attempt, first=job.retry_delay)
+        if verdict.outcome is Outcome.LIMITED:
+            start = hold_end(verdict.resets_at, now)
+        again = Run(job=job.name, trigger="retry", started_at=start, due_at=run.due_at)
+        again.attempt = run.attempt + retry
+        if not self._agenda.queued(job.name):
+            self._agenda.enqueue(again)
+
+    def _is_called_away(self) -> bool:
+        return self._retired or bool(self._assigned)
+
+    def _interrupts(self) -> bool:
+        expecting = self._runner and self._runner.driver.not_before > time.time()
+        return self._retired or (bool(self._assigned) and not expecting)
+
+    def _listen(self) -> None:
+        data = self._reactor.read(_CHANNEL)
+        self._retired = data is None  # the daemon is gone, or the job has changed
+        self._assigned.extend(map(int, (data or b"").split()))
+
+    def _turn_begins(self) -> None:
+        if self._doing is Doing.WAITING and not self._assigned:
+            self._tell(Doing.FIRING)
+
+    def _tell(self, doing: Doing) -> None:
+        if doing is not self._doing:
+            self._doing = doing
+            with suppress(OSError):
+                os.write(_CHANNEL, bytes([doing]))
+
+
+if __name__ == "__main__":
+    Worker(Path(sys.argv[1]), sys.argv[2]).serve()

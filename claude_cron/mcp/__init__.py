@@ -1,0 +1,1 @@
+"""MCP servers. The SDK is slow to load, so each runs in a process of its own."""

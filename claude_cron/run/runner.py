@@ -1,0 +1,189 @@
+"""One run, from its prompt to its record."""
+
+import errno
+import os
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+from claude_cron.claude.host import Host
+from claude_cron.core.errors import UserError
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.record import Run
+from claude_cron.core.redaction import Redactor
+from claude_cron.core.text import ending, one_line
+from claude_cron.run import briefing
+from claude_cron.run.driver import Driver
+from claude_cron.run.journal import Journal
+from claude_cron.store.secrets import read_secrets
+from claude_cron.terminal.command import Shell
+from claude_cron.terminal.processes import Offspring
+from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
+
+GATE_PATIENCE = 60
+
+
+class Pacer(Protocol):
+    """Says how long a run lasts whose prompt has started a /loop: until the next tick."""
+
+    def time_left(self, run: Run, cost: float) -> float: ...
+
+
+class Runner:
+    def __init__(
+        self,
+        job: Job,
+        reactor: Reactor,
+        journal: Journal,
+        called_away: Callable[[], bool] = bool,
+    ) -> None:
+        self.job, self._journal = job, journal
+        self._offspring = Offspring(reactor, journal.lease.owner, job.keep_processes)
+        self._plain_env = {**os.environ, **job.env, **self._offspring.env}
+        self.shell = Shell(reactor, job.workdir, dict(self._plain_env))
+        self._summary_file = journal.lease.scratch / "summary"
+        self._so_far: Verdict | None = None
+        self.goal_met = False
+        self.host = Host(
+            reactor,
+            self.shell.env,
+            journal,
+            journal.display.mirror,
+            journal.lease.scratch,
+            journal.claim,
+            journal.release,
+            called_away,
+        )
+        self.driver = self._make_driver()
+
+    def closed_gate(self) -> str | None:
+        """Why the job should not run now."""
+        shell = Shell(self.shell.reactor, self.job.workdir, self._plain_env)
+        for gate in self.job.enabled_if if os.path.isdir(self.job.workdir) else ():
+            ended = shell.run(gate, GATE_PATIENCE)
+            self._offspring.end(spare=self.driver.pid)
+            if ended.status != 0:
+                return f"enabled_if `{one_line(gate)}`: {ended}"
+        return None
+
+    def perform(self, run: Run, pacer: Pacer | None = None) -> Verdict:
+        """Do it and record it. Stop passes through, once the run is recorded."""
+        run.workdir, run.started_at = self.job.workdir, time.time()
+        self._journal.begin(run)
+        self._so_far = None
+        try:
+            verdict = self._work(run, pacer)
+        except (UserError, OSError) as error:
+            verdict = Verdict(Outcome.FAILED, str(error), transient=_is_full_disk(error))
+        except Stop as stop:
+            between_turns = not (self.driver.mid_turn or self.job.verify) and self._so_far
+            self.driver.hang_up()
+            self._end(run, between_turns or Verdict(Outcome.STOPPED, f"stopped by {stop}"))
+            raise
+        self._end(run, verdict)
+        return verdict
+
+    def is_goal_met(self) -> bool:
+        if self.job.stop_when and not self.goal_met and os.path.isdir(self.job.workdir):
+            ended = self.shell.run(self.job.stop_when, self.job.stall_timeout)
+            self._offspring.end(spare=self.driver.pid)
+            if ended.status in (None, 126, 127):
+                self._journal.note(f"stop-when cannot run ({ended}): {one_line(ended.output)}")
+            self.goal_met = ended.status == 0
+        return self.goal_met
+
+    def prompt(self) -> str:
+        """This also brings the secrets up to date, which its commands may use."""
+        job, journal = self.job, self._journal
+        if not os.path.isdir(job.workdir):
+            raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
+        secrets = read_secrets(journal.base, job.secrets)
+        journal.redact = Redactor(secrets.values())
+        if not secrets.items() <= self.shell.env.items():
+            self.driver.hang_up()
+            self.shell.env.update(secrets)
+        if job.from_flags:
+            return job.prompt
+        return briefing.compose(job, journal.base, self.shell, journal.trace)
+
+    def close(self) -> None:
+        self.driver.close()
+        self._offspring.end()
+
+    def _make_driver(self) -> Driver:
+        job = self.job
+        if job.type == "claude" and not job.from_flags:
+            job = briefing.with_run_tools(job, self._journal.base, self._summary_file)
+        if job.type == "shell":
+            from claude_cron.run.script import ShellDriver
+
+            return ShellDriver(job, self.host, self._journal)
+        from claude_cron.run.modes import PrintDriver, TuiDriver
+
+        return (PrintDriver if job.driver == "print" else TuiDriver)(job, self.host)
+
+    def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
+        job = self.job
+        self.host.scratch.mkdir(mode=0o700, exist_ok=True)
+        prompt = self.prompt()
+        if job.type == "claude":
+            self._journal.prompt(prompt)
+        time_left = (job.timeout or float("inf")) - (time.time() - run.started_at)
+        verdict = self.driver.start(prompt, time_left)
+        if verdict.finished and self.driver.looping:
+            if pacer:
+                verdict = self._follow_inner_loop(run, verdict, pacer)
+            elif verdict.outcome is Outcome.OK:
+                verdict = verdict._replace(reason="finished; its /loop ends with this run")
+        if job.mode == "restart" and verdict.finished:
+            self.driver.hang_up()
+        return self._verified(verdict)
+
+    def _end(self, run: Run, verdict: Verdict) -> None:
+        self.driver.end_run(run, verdict)
+        self._offspring.end(spare=self.driver.pid)
+        with suppress(OSError):
+            run.summary = self._summary_file.read_text("utf-8")
+            self._summary_file.unlink()
+        self._journal.end(run, verdict, self.job)
+
+    def _follow_inner_loop(self, run: Run, verdict: Verdict, pacer: Pacer) -> Verdict:
+        """The loop's fires are part of the run."""
+        self._so_far = verdict
+        while self.driver.pid and not self.goal_met:
+            if (left := pacer.time_left(run, self.driver.cost)) <= 0:
+                break
+            if fire := self.driver.watch(min(left, LONGEST_SLEEP)):
+                verdict = self._so_far = self._combine(verdict, fire)
+                if fire.outcome in (Outcome.LIMITED, Outcome.AUTH):
+                    return fire._replace(answer=verdict.answer)
+                self.is_goal_met()
+        return verdict
+
+    def _combine(self, earlier: Verdict, fire: Verdict) -> Verdict:
+        """The last answer, with the worst outcome."""
+        self._journal.note(f"a turn of the loop ended {fire.outcome}: {fire.reason}")
+        if earlier.answer and fire.answer:
+            self._journal.answer(earlier.answer)
+        worst = max(fire, earlier, key=lambda v: (v.is_failure, not v.finished, v.outcome != "ok"))
+        return worst._replace(answer=fire.answer or earlier.answer)
+
+    def _verified(self, verdict: Verdict) -> Verdict:
+        if not (self.job.verify and verdict.finished):
+            return verdict
+        self._journal.activity("verifying")
+        verify = self.job.spell("verify")
+        ended = self.shell.run(self.job.verify, self.job.timeout or self.job.stall_timeout)
+        self._journal.trace(f"verify: {ended}\n{ending(ended.output, 4000)}".rstrip())
+        if ended.status == 0:
+            return verdict._replace(outcome=Outcome.OK, reason=f"finished, and {verify} passed")
+        last_words = one_line(ending(ended.output, 200), 201)
+        causes = [f"{verify} failed ({ended})" + (f": {last_words}" if last_words else "")]
+        causes += [verdict.reason] if verdict.outcome is Outcome.DENIED else []
+        return verdict._replace(outcome=Outcome.FAILED, reason="; ".join(causes))
+
+
+def _is_full_disk(error: Exception) -> bool:
+    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)

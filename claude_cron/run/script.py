@@ -1,0 +1,70 @@
+"""The driver for `type: shell`, whose body is a script."""
+
+import codecs
+
+from claude_cron.claude.host import Host
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome, Verdict, out_of_time
+from claude_cron.core.text import ending, one_line
+from claude_cron.run.driver import Driver
+from claude_cron.run.journal import Journal
+from claude_cron.terminal.command import Shell, describe_exit
+
+ANSWER_KEPT = 100_000  # characters, from the end of a script's output
+
+
+class ShellDriver(Driver):
+    def __init__(self, job: Job, host: Host, journal: Journal) -> None:
+        super().__init__(host)
+        self._job, self._journal = job, journal
+        self.command = [*_interpreter(job.prompt), str(host.scratch / "script")]
+
+    def start(self, prompt: str, timeout: float) -> Verdict:
+        job, host = self._job, self._host
+        (host.scratch / "script").write_text(prompt + "\n", "utf-8")
+        output, errors = _Stream(self._journal, False), _Stream(self._journal, True)
+        try:
+            status = Shell(host.reactor, job.workdir, host.env).stream(
+                self.command,
+                output.take,
+                errors.take,
+                timeout=timeout,
+                keep_group=job.keep_processes,
+            )
+        finally:
+            answer, complaint = output.finish(), errors.finish()
+        if status is None:
+            return out_of_time(job.timeout or 0)._replace(answer=answer)
+        if status == 0:
+            return Verdict(Outcome.OK, "finished", answer)
+        last_words = one_line(ending(complaint or answer, 200), 201)
+        reason = f"the script ended with {describe_exit(status)}"
+        return Verdict(Outcome.FAILED, reason + (f": {last_words}" if last_words else ""), answer)
+
+
+def _interpreter(script: str) -> list[str]:
+    return script.partition("\n")[0][2:].split(None, 1) if script.startswith("#!") else ["bash"]
+
+
+class _Stream:
+    """One of a script's outputs: redacted, passed on as it comes, and its end kept."""
+
+    def __init__(self, journal: Journal, is_error: bool) -> None:
+        self._journal, self._is_error = journal, is_error
+        self._decode = codecs.getincrementaldecoder("utf-8")(errors="replace").decode
+        self._held = self._kept = ""
+
+    def take(self, data: bytes) -> None:
+        safe, self._held = self._journal.redact.split(self._held + self._decode(data))
+        self._pass_on(safe)
+
+    def finish(self) -> str:
+        self._pass_on(self._journal.redact(self._held + self._decode(b"", final=True)))
+        return ending(self._kept.rstrip(), ANSWER_KEPT)
+
+    def _pass_on(self, text: str) -> None:
+        if text:
+            self._kept += text
+            if len(self._kept) > 4 * ANSWER_KEPT:
+                self._kept = self._kept[-2 * ANSWER_KEPT :]
+            self._journal.output(text, self._is_error)

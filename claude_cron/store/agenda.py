@@ -1,0 +1,103 @@
+"""The daemon's memory, beside the history: how far each job has got, and the runs that wait.
+
+A due time becomes a queued run in the same transaction that marks it as seen, and a worker claims
+a queued run in one statement. So a crash at any point neither loses a run nor doubles it.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass, fields
+
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.store.history import History
+
+
+@dataclass
+class JobState:
+    name: str
+    timing: str  # the fields that say when; when they change, the job starts afresh
+    anchor: float  # when they were first seen
+    seen: float  # all due times up to here are dealt with
+    digest: int  # of the file; when it changes, the counts below start again
+    since: float
+    runs: int = 0
+    failures: int = 0
+    cost: float = 0
+    halted: str = ""  # why it runs no more
+
+    def restart_counts(self, now: float) -> None:
+        self.since, self.runs, self.failures, self.cost, self.halted = now, 0, 0, 0, ""
+
+
+_COLUMNS = ", ".join(field.name for field in fields(JobState))
+
+
+class Agenda:
+    def __init__(self, history: History) -> None:
+        self.history = history
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        db = self.history.db
+        if db.in_transaction:
+            yield
+            return
+        with db:
+            db.execute("BEGIN IMMEDIATE")
+            yield
+
+    def state(self, name: str) -> JobState | None:
+        query = f"SELECT {_COLUMNS} FROM jobs WHERE name = ?"
+        row = self.history.db.execute(query, (name,)).fetchone()
+        return JobState(*row) if row else None
+
+    def states(self) -> dict[str, JobState]:
+        rows = self.history.db.execute(f"SELECT {_COLUMNS} FROM jobs")
+        return {row[0]: JobState(*row) for row in rows}
+
+    def store(self, state: JobState) -> None:
+        marks = ", ".join("?" * len(values := astuple(state)))
+        self.history.db.execute(f"REPLACE INTO jobs ({_COLUMNS}) VALUES ({marks})", values)
+
+    def forget(self, name: str) -> None:
+        self.history.db.execute("DELETE FROM jobs WHERE name = ?", (name,))
+
+    def queued(self, job: str | None = None) -> list[Run]:
+        """Longest waiting first. Until a run starts, `started_at` is when it may."""
+        which, values = ("AND job = ?", [job]) if job else ("", [])
+        clauses = f"INDEXED BY runs_queued WHERE outcome = 'queued' {which} ORDER BY started_at, id"
+        return list(self.history.select(clauses, *values))
+
+    def enqueue(self, run: Run) -> None:
+        run.outcome = Outcome.QUEUED
+        self.history.save(run)
+
+    def claim(self, run_id: int, owner: str) -> Run | None:
+        """The run, unless it has been taken or dropped already."""
+        statement = "UPDATE runs SET outcome = 'running', owner = ? WHERE id = ? AND outcome = ?"
+        taken = self.history.db.execute(statement, (owner, run_id, Outcome.QUEUED)).rowcount
+        return self.history.get(run_id) if taken else None
+
+    def drop(self, run: Run, outcome: Outcome, reason: str) -> bool:
+        """Record that a queued run will not happen, unless a worker has just taken it."""
+        with self.transaction():
+            if taken := self.claim(run.id or 0, ""):
+                self.pass_over(taken, outcome, reason)
+        return taken is not None
+
+    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> None:
+        """Record a due time that did not run. Skips in a row for one reason share a record."""
+        run.outcome, run.reason = outcome, reason
+        run.started_at = run.due_at or run.started_at
+        with self.transaction():
+            clauses = (
+                "WHERE job = ? AND id IS NOT ? AND outcome != 'queued' ORDER BY id DESC LIMIT 1"
+            )
+            last = next(self.history.select(clauses, run.job, run.id), None)
+            if last and outcome is last.outcome is Outcome.SKIPPED and last.reason == reason:
+                self.history.db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
+                last.repeats += run.repeats
+                last.duration_s = max(run.started_at - last.started_at, 0)
+                run = last
+            self.history.save(run)

@@ -1,0 +1,59 @@
+"""The secrets that a job declares, from the base directory's `.env`. No error quotes a value."""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.text import MAX_FILE_BYTES, decode
+
+_COLON_FORM = re.compile(r"^(\s*(?:export\s+)?[\w.]+)\s*:")
+_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'")
+_REFERENCE = re.compile(r"\\\$|\$\{([A-Z0-9_]+)\}|\$([A-Z0-9_]+)")
+
+
+def read_secrets(base: Path, names: Sequence[str]) -> dict[str, str]:
+    if not names:
+        return {}
+    path = base / ".env"
+    try:
+        if path.stat().st_mode & 0o077:
+            raise UserError(f"others can read {path}; run `chmod 600 {path}`")
+        with path.open("rb") as file:
+            values = _parse(decode(file.read(MAX_FILE_BYTES + 1)))
+    except OSError as error:
+        problem = f"cannot read {path} ({error.strerror})"
+        raise UserError(f"{problem}; it has to hold {', '.join(names)}") from None
+    except ValueError as error:
+        raise UserError(f"{path} {error}") from None
+    if missing := [name for name in names if name not in values]:
+        raise UserError(f"{path} lacks {', '.join(missing)}; add a line NAME=value for each")
+    return {name: values[name] for name in names}
+
+
+def _parse(text: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+
+    def expand(match: re.Match[str]) -> str:
+        """A name that is not set above stays as it is: it is more likely part of a password."""
+        return "$" if match[0] == "\\$" else values.get(match[1] or match[2], match[0])
+
+    for key, value, source in _bindings(text):
+        values[key] = value if _SINGLE_QUOTED.match(source) else _REFERENCE.sub(expand, value)
+        if len(values[key]) > MAX_FILE_BYTES:
+            raise ValueError(f"makes {key} over 1 MB long; check what it refers to")
+    return values
+
+
+def _bindings(text: str, lines_before: int = 0) -> Iterator[tuple[str, str, str]]:
+    from dotenv.parser import parse_stream
+
+    for key, value, (source, line), error in parse_stream(io.StringIO(text)):
+        if _COLON_FORM.match(source):
+            yield from _bindings(_COLON_FORM.sub(r"\1=", source), lines_before + line - 1)
+        elif error or (key and (value is None or "\0" in value)):
+            line += lines_before + source[: len(source) - len(source.lstrip())].count("\n")
+            raise ValueError(f"cannot be read at line {line}; write NAME=value, and close quotes")
+        elif key:
+            yield key, value or "", source
