@@ -1,6 +1,7 @@
 """What the rows of a transcript say: of the current turn, and of the run so far."""
 
 import re
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from claude_cron.claude.spool import NOBODY_IS_THERE
 from claude_cron.claude.wording import UNKNOWN_COMMAND
 from claude_cron.core.record import Run, ToolCall, Usage
 from claude_cron.core.text import one_line, printable
+from claude_cron.core.times import format_duration
 
 Row = dict[str, Any]
 _USAGE_KEYS = "input", "output", "cache_read_input", "cache_creation_input"
@@ -46,7 +48,9 @@ class Notes:
 
 
 class Account:
-    def __init__(self) -> None:
+    def __init__(self, log: Callable[[str], None]) -> None:
+        self._log = log
+        self.windows: dict[str, tuple[float, float]] = {}  # of the plan: percent used, and reset
         self.notes = Notes()
         self.loop = InnerLoop()
         self.version: str | None = None
@@ -140,6 +144,7 @@ class Account:
     def _called(self, block: Row, row: Row) -> None:
         given = self._inputs[block["id"]] = block.get("input") or {}
         self._calls[block["id"]] = ToolCall(block["name"], detail(given), timestamp(row))
+        self._log(f"{block['name']}({detail(given)})")
 
     def _returned(self, block: Row, row: Row) -> None:
         key, result = block.get("tool_use_id", ""), row.get("toolUseResult")
@@ -157,6 +162,7 @@ class Account:
             self.notes.denials.append(Denial(call.name, given, by_rule))
         duration = round(max(timestamp(row) - call.started_at, 0), 3)
         self._calls[key] = call._replace(duration_s=duration, result=state)
+        self._log(f"{call.name}({call.detail}): {state}, {format_duration(duration)}")
 
     def _is_denial(self, block: Row, row: Row) -> bool:
         release = tuple(map(int, re.findall(r"\d+", self.version or "")[:3]))

@@ -54,8 +54,14 @@ class Seen(NamedTuple):
     view: View
 
 
+class Attended(NamedTuple):
+    """Whether a person is there to answer."""
+
+    is_so: bool
+
+
 class Typed(NamedTuple):
     """A person pressed a key."""
 
 
-Event = Exited | Started | Submitted | Stopped | Asked | Status | Recorded | Seen | Typed
+Event = Exited | Started | Submitted | Stopped | Asked | Status | Recorded | Seen | Attended | Typed

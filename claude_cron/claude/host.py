@@ -2,12 +2,10 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from claude_cron.terminal.mirror import Mirror
 from claude_cron.terminal.reactor import Reactor
-
-if TYPE_CHECKING:
-    from claude_cron.terminal.child import Viewer
 
 
 class Log(Protocol):
@@ -17,6 +15,9 @@ class Log(Protocol):
     def trace(self, text: str) -> None:
         """A step, for `--verbose` and the run's log."""
 
+    def usage(self, windows: dict[str, tuple[float, float]]) -> None:
+        """How full each of the plan's windows is, in percent, and when it resets."""
+
     def activity(self, text: str, deadline: float | None = None) -> None:
         """What is going on now, and for how many more seconds."""
 
@@ -25,7 +26,7 @@ class Host(NamedTuple):
     reactor: Reactor
     env: dict[str, str]
     log: Log
-    viewer: "Viewer | None"
+    mirror: Mirror | None
     scratch: Path  # a private folder
     claim: Callable[[str], None]  # the transcript at this glob is our own
     release: Callable[[str, Path | None], None]  # we are done with it; it turned out to be here

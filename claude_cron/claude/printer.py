@@ -12,6 +12,7 @@ from claude_cron.claude.account import Account, Denial, Notes
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
 from claude_cron.claude.settings import Settings
+from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict, out_of_time
 from claude_cron.core.record import Run
@@ -22,11 +23,15 @@ FLAGS = "--print", "--output-format=stream-json", "--verbose"
 
 class Printer:
     def __init__(self, job: Job, host: Host) -> None:
+        if job.max_usage:
+            raise UserError(
+                f"{job.spell('max_usage')} needs the TUI, which alone is told the usage"
+            )
         self._job, self._host = job, host
         self._program = program.find_claude(job.claude, host.env)
         self._settings = Settings(job, self._program, host.env)
         self.command = [self._program, *job.claude_args, *program.flags(job), *FLAGS]
-        self._account = Account()
+        self._account = Account(host.log.trace)
         self._conversation: Conversation | None = None
         self._result: dict[str, Any] = {}
 
@@ -90,6 +95,7 @@ class Printer:
                 self._conversation = Conversation(
                     message["session_id"], False, self._account, since=time.time() - 1
                 )
+            self._read_transcript()
             if message["type"] == "result":
                 self._result = message
 

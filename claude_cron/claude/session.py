@@ -1,6 +1,5 @@
 """One Claude Code process in a pseudo-terminal, followed turn by turn."""
 
-import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,7 +27,7 @@ class Session:
         spool: Spool,
         signals: Signals,
         account: Account,
-        viewer: Viewer | None,
+        viewer: Viewer,
         report: Callable[[State], None],
     ) -> None:
         self._reactor, self._spool, self._account = reactor, spool, account
@@ -52,10 +51,6 @@ class Session:
         self.signals.queue.clear()
         return False
 
-    @property
-    def _typed_at(self) -> float:
-        return self._viewer.typed_at if self._viewer else -math.inf
-
     def wait_for_work(self, timeout: float, called_away: Callable[[], bool] = bool) -> bool:
         """True as soon as Claude starts a turn by itself, or dies."""
         deadline = monotonic() + timeout
@@ -69,7 +64,7 @@ class Session:
         """Let a person finish their word, or close the dialog that they opened."""
 
         def free() -> bool:
-            pause = monotonic() - self._typed_at
+            pause = monotonic() - self._viewer.typed_at
             return pause > (TYPING_PAUSE if self._keyboard.has_box else max(patience, TYPING_PAUSE))
 
         while not free() and not self.wait_for_work(0.1):
@@ -78,7 +73,7 @@ class Session:
     def type(self, text: str) -> bool | None:
         """Submit the text. False if that cannot be done; None if another turn came first."""
         keyboard = self._keyboard
-        self._hold_keys(True)
+        self._viewer.hold_keys(True)
         try:
             if not keyboard.put(text):
                 return None if self.alive and self.is_working else False
@@ -88,7 +83,7 @@ class Session:
                 keyboard.restore_draft()
             return taken
         finally:
-            self._hold_keys(False)
+            self._viewer.hold_keys(False)
 
     def follow(self, turn: Turn, prompt: str | None) -> End:
         while (end := self._follow(turn, prompt)) is End.UNANSWERED:
@@ -121,7 +116,7 @@ class Session:
 
     def close(self) -> str:
         """End the process. Returns what the user had typed and not sent."""
-        if self.alive and self._typed_at > self._opened_at:
+        if self.alive and self._viewer.typed_at > self._opened_at:
             with suppress(Stop, OSError):
                 self._keyboard.rescue_draft()
         self.child.close()
@@ -131,13 +126,14 @@ class Session:
         return self._keyboard.draft
 
     def _follow(self, turn: Turn, prompt: str | None) -> End:
-        signals, typed_at, reported = self.signals, self._typed_at, None
+        signals, typed_at, reported = self.signals, self._viewer.typed_at, None
         if signals.status:
             signals.queue.append(signals.status)
         while True:
             signals.poll()
-            if self._typed_at != typed_at:
-                typed_at = self._typed_at
+            signals.queue.append(events.Attended(self._viewer.attended))
+            if self._viewer.typed_at != typed_at:
+                typed_at = self._viewer.typed_at
                 signals.queue.append(events.Typed())
             if signals.state != "busy" and signals.view != turn.view:
                 signals.queue.append(events.Seen(signals.view))
@@ -165,7 +161,3 @@ class Session:
             if said := re.search(pattern, self.signals.view.above):
                 notes.unknown_command, notes.complete = said[0], True
                 self.signals.queue.append(events.Recorded(complete=True))
-
-    def _hold_keys(self, held: bool) -> None:
-        if self._viewer:
-            self._viewer.hold_keys(held)

@@ -29,9 +29,11 @@ class Settings:
     def for_print(self, folder: Path) -> list[str]:
         return self._arguments(self._with_hooks({}), folder)
 
-    def for_tui(self, spool: Spool, ask_timeout: float, metered: bool) -> list[str]:
+    def for_tui(
+        self, spool: Spool, ask_timeout: float, metered: bool, await_tools: bool
+    ) -> list[str]:
         user, *nearer = [*self._read_files(), self._given]
-        settings = self._with_hooks(spool.hooks(ask_timeout))
+        settings = self._with_hooks(spool.hooks(ask_timeout, await_tools))
 
         # Repeating the user's choice here spares them the offer to make auto mode their default.
         mode = _section(user, "permissions").get("defaultMode")

@@ -138,6 +138,13 @@ class Signals:
         self._report(events.Started())
 
     def _take_status_line(self, payload: dict[str, Any]) -> None:
+        for key, name in ("five_hour", "five-hour"), ("seven_day", "weekly"):
+            window = (payload.get("rate_limits") or {}).get(key) or {}
+            if window.get("resets_at"):
+                self._account.windows[name] = (
+                    window.get("used_percentage") or 0,
+                    window["resets_at"],
+                )
         if self.conversation and self.conversation.id == payload.get("session_id"):
             self.metered_at = monotonic()
             self.conversation.cost_is((payload.get("cost") or {}).get("total_cost_usd", 0))

@@ -13,6 +13,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from claude_cron.terminal.broadcast import ATTENDED
 from claude_cron.terminal.reactor import Reactor
 
 NOBODY_IS_THERE = (
@@ -20,6 +21,7 @@ NOBODY_IS_THERE = (
     "questions, so this was refused. Do not ask again or work around it. Do what you can without "
     "it, and say in your answer what was left undone."
 )
+FOLDER, TOOLS_LISTED = "spool", "tools-listed"
 _REPORTED = "SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "SubagentStop"
 _REFUSALS: dict[str, dict[str, Any]] = {
     "PermissionRequest": {"decision": {"behavior": "deny", "message": NOBODY_IS_THERE}},
@@ -39,16 +41,20 @@ class Spool:
         self._announce = f"1<>{self._path('fifo')}"
         self._report = f"cat >{self._path('')}/$$ && echo $$ {self._announce}"
 
-    def hooks(self, ask_timeout: float) -> dict[str, Any]:
+    def hooks(self, ask_timeout: float, await_tools: bool) -> dict[str, Any]:
         def entry(command: str, **more: float) -> list[dict[str, Any]]:
             return [{"hooks": [{"type": "command", "command": command, **more}]}]
 
         hooks = {event: entry(f"{self._report}; exit 0") for event in _REPORTED}
-        wait = f"sleep {ask_timeout:f}; " if ask_timeout else ""
+        wait = f"[ -e {self._path(f'../{ATTENDED}')} ] && sleep {ask_timeout:f}; "
         for event, refusal in _REFUSALS.items():
             reply = json.dumps({"hookSpecificOutput": {"hookEventName": event, **refusal}})
             command = f"{self._report}; {wait}echo {quote(reply)}"
             hooks[event] = entry(command, timeout=int(ask_timeout) + 30)
+        if await_tools:  # the first request waits for this hook, but for no MCP server
+            missing = f"[ ! -e {self._path(TOOLS_LISTED)} -a $((n += 1)) -lt 600 ]"
+            command = f"n=0; while {missing}; do sleep 0.05; done; sleep 0.25"
+            hooks["SessionStart"] += [entry(command)[0] | {"matcher": "startup|resume"}]
         return hooks
 
     def status_line(self, users_own: str | None) -> str:

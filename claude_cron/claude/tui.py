@@ -12,12 +12,13 @@ from claude_cron.claude.host import Host
 from claude_cron.claude.session import Session
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.signals import Signals
-from claude_cron.claude.spool import Spool
+from claude_cron.claude.spool import FOLDER, Spool
 from claude_cron.claude.turn import End, Limits, Phase, State, Turn
 from claude_cron.claude.verdict import judge
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict
 from claude_cron.core.record import Run
+from claude_cron.terminal.broadcast import Broadcast
 from claude_cron.terminal.child import Child
 
 
@@ -30,14 +31,18 @@ class Tui:
         self._config = program.config_dir(host.env)
         self.command = [self._program, *job.claude_args, *program.flags(job)]
         self.deadline: float | None = None  # of the run, which may take several turns
-        ask = job.ask_timeout if host.viewer else 0
+        self._viewer = Broadcast(host.reactor, host.scratch, host.mirror)
+        ask = job.ask_timeout
         self._limits = Limits(job.timeout or math.inf, job.stall_timeout, ask, job.idle_seconds)
+        self._is_metered = job.mode != "restart" or bool(
+            job.max_cost or job.max_cost_per_day or job.max_usage
+        )
         self._session: Session | None = None
         self._conversation: Conversation | None = None
         self._left: list[Conversation] = []
         self._launched_at = 0.0
         self._strayed = False  # the user has opened a conversation of their own in our TUI
-        self.account = Account()
+        self.account = Account(host.log.trace)
         self.mid_turn = False
 
     @property
@@ -124,10 +129,11 @@ class Tui:
             identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
         self._launched_at = time.time()
         arguments, text = program.opening(prompt)
-        spool = Spool(host.reactor, host.scratch / "spool")
+        spool = Spool(host.reactor, host.scratch / FOLDER)
         try:
-            metered = job.mode != "restart" or bool(job.max_cost or job.max_context)
-            settings = self._settings.for_tui(spool, self._limits.ask, metered)
+            settings = self._settings.for_tui(
+                spool, job.ask_timeout, self._is_metered, not job.from_flags
+            )
             editor = spool.editor(env.get("VISUAL") or env.get("EDITOR") or "vi")
             child = Child(
                 host.reactor,
@@ -135,7 +141,7 @@ class Tui:
                 cwd=job.workdir,
                 env=env | {"VISUAL": str(editor), "PWD": job.workdir},
                 stdin=spool.write("prompt", text) if text else None,
-                viewer=host.viewer,
+                viewer=self._viewer,
             )
         except OSError:
             spool.close()
@@ -145,7 +151,7 @@ class Tui:
         signals = Signals(child, spool, self._config, account, self._conversation, self._switch)
         signals.resetting = prompt == "/compact"
         self._session = Session(
-            host.reactor, child, spool, signals, account, host.viewer, self._report
+            host.reactor, child, spool, signals, account, self._viewer, self._report
         )
         self._strayed = False
 
@@ -185,12 +191,14 @@ class Tui:
         end = session.follow(turn, prompt)
         stop = turn.stop
         all_done = last and stop and not stop.error and not session.signals.has_schedule
-        if end is not End.FINISHED or all_done:
+        if end is not End.FINISHED or (all_done and not self._is_metered):
             self.hang_up()  # which also has the transcript written out
         else:
             session.catch_up(expect_message=prompt != "/clear")
             session.signals.resetting = False
         self.mid_turn = False
+        if account.windows:
+            self._host.log.usage(account.windows)
         account.loop.turn_ended(time.time())
         self._host.log.trace(f"turn ended: {end}")
         verdict = judge(end, turn, account.notes, self._limits, prompt, time.time())

@@ -41,7 +41,7 @@ class End(StrEnum):
 class Limits(NamedTuple):
     timeout: float = math.inf
     stall: float = 1800
-    ask: float = 0
+    ask: float = 120  # for a person who is there
     silence: float = 5
 
 
@@ -61,7 +61,7 @@ class Turn:
         self._hook_stamp: float | None = None  # on the same clock as the status file's
         self._status: events.Status | None = None
         self._record: events.Recorded | None = None
-        self._more_may_come = False
+        self._more_may_come = self._attended = False
         self._heard, self._looks_begun = begun, False
         self.prompts: list[str] = []
         self.stop: events.Stopped | None = None
@@ -88,6 +88,8 @@ class Turn:
             case events.Recorded():
                 self._heard, self._record = True, event
                 self._more_may_come |= event.more_may_come
+            case events.Attended(is_so):
+                self._attended = is_so
             case events.Typed():
                 self._typed_at, self._more_may_come = now, True
             case events.Seen(view):
@@ -95,7 +97,7 @@ class Turn:
                     self._redrawn_at = now
                 self.view = view
                 self._looks_begun |= view.busy or view.has_reply
-        if not isinstance(event, events.Seen):
+        if not isinstance(event, events.Seen | events.Attended):
             self._progress_at = now
         if isinstance(event, events.Submitted | events.Stopped | events.Status):
             self._changed_at = now
@@ -130,7 +132,7 @@ class Turn:
         return state
 
     def _asking(self, dialog: Dialog) -> State:
-        since, ask = self._dialog_since or 0, self._limits.ask
+        since, ask = self._dialog_since or 0, self._limits.ask * self._attended
         if dialog.kind is Kind.AFTERTHOUGHT and self.begun:
             return State(Phase.SETTLING, dialog.what, since, End.FINISHED)
         deadline = max(

@@ -24,6 +24,7 @@ COMMANDS = {
         "validate": ("jobs", "Check every job file."),
         "next": ("jobs", "Show a job's schedule in words, and its next times."),
         "exec": ("control", "Run a job now."),
+        "attach": ("attach", "Watch a running job's TUI, or take control of it."),
         "stop": ("control", "End a job's current run."),
         "pause": ("control", "Have the daemon leave a job alone."),
         "unpause": ("control", "Have the daemon run it again."),

@@ -10,7 +10,7 @@ import click
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line, printable
-from claude_cron.core.times import format_duration, iso
+from claude_cron.core.times import iso
 from claude_cron.run.recovery import mark_cut_off_runs
 from claude_cron.run.style import headline, paint, remark
 from claude_cron.store.history import History
@@ -29,14 +29,10 @@ class LogReader:
         run_id = run.id or 0
         last_shown = self._unfinished.pop(run_id, 0)
         lines = list(self._history.lines(run_id, after=last_shown))
-        entries = [(line.at, line.text) for line in lines]
-        for call in run.tools:
-            took = "" if call.duration_s is None else f", {format_duration(call.duration_s)}"
-            entries.append((call.started_at, f"{call.name}({call.detail}): {call.result}{took}"))
         is_over = run.outcome is not Outcome.RUNNING
-        if entries or is_over or self._heading is None:
+        if lines or is_over or self._heading is None:
             self._head(run)
-        for at, text in sorted(entries, key=lambda entry: entry[0]):
+        for _, at, text in lines:
             self._line(run, at, text)
         if is_over:
             self._concluded.add(run_id)

@@ -114,7 +114,8 @@ def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str
         remedy = "give PROMPT or --prompt-file" if prompt_file else "put the prompt in quotes"
         raise UserError(f"{words.left[0][:40]!r} is one argument too many; {remedy}")
 
-    options["allowed_tools"] = sum(options.get("allowed_tools", ()), ())
+    for key in options.keys() & {key for key in OPTIONS if OPTIONS[key].kind.repeatable}:
+        options[key] = sum(options[key], ())
     options["workdir"] = os.path.abspath(os.path.expanduser(options.get("workdir", ".")))
     if not os.path.isdir(options["workdir"]):
         raise UserError(f"there is no folder {options['workdir']}; check --workdir")

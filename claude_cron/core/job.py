@@ -1,13 +1,16 @@
 """A job: what to run, when, and under which limits. Each option is declared here, once."""
 
 from dataclasses import dataclass, field, fields
+from datetime import tzinfo
 from enum import Flag, auto
 from typing import Any, NamedTuple
 
 from claude_cron.core import kinds
 from claude_cron.core.kinds import ContextSize, Kind
 from claude_cron.core.schedule import Every, Once, Schedule, parse_schedule
+from claude_cron.core.target import Target
 from claude_cron.core.times import parse_zone
+from claude_cron.core.window import Window
 
 PERMISSION_MODES = (
     "default",
@@ -94,6 +97,24 @@ class Job:
     enabled_if: tuple[str, ...] = file_field(
         (), kinds.COMMANDS, "Commands that all have to succeed, or else the time is skipped."
     )
+    when_changed: str | None = option(
+        None,
+        kinds.text("CMD"),
+        "Run only if this command's output differs from that at the last successful run. The "
+        "prompt may use {{previous}} and {{current}}.",
+    )
+    window: Window | None = option(
+        None, kinds.WINDOW, "Start runs only in these hours, such as 22:00-06:30.", Scope.REPEATED
+    )
+    max_usage: float | None = option(
+        None,
+        kinds.PERCENT,
+        "Hold runs while the plan's five-hour or weekly window is fuller than this.",
+        Scope.REPEATED,
+    )
+    max_cost_per_day: float | None = option(
+        None, kinds.DOLLARS, "Hold runs until midnight once they have cost this.", Scope.REPEATED
+    )
 
     # With which Claude
     mode: str = file_field(
@@ -153,6 +174,19 @@ class Job:
         5, kinds.INTERVAL, "The wait before the first retry; it then doubles. Default: 5s."
     )
 
+    # Who hears of it
+    notify: tuple[Target, ...] | None = option(
+        None,
+        kinds.TARGETS,
+        "Where to send results and failures: an Apprise URL, {webhook: URL}, {run: CMD} or "
+        "{file: PATH}. Default: those in config.yaml.",
+    )
+    heartbeat: str | None = option(
+        None,
+        kinds.HEARTBEAT,
+        "Ping this at start, success and failure, as healthchecks.io expects.",
+    )
+
     # When to stop
     max_runs: int | None = option(None, kinds.COUNT, "Stop after this many runs.", Scope.REPEATED)
     until: str | None = option(
@@ -178,10 +212,17 @@ class Job:
     )
 
     @property
+    def zone(self) -> tzinfo | None:
+        """None is local time."""
+        if self.schedule:
+            return parse_schedule(self.schedule, self.timezone).zone
+        return parse_zone(self.timezone) if self.timezone else None
+
+    @property
     def timetable(self) -> Schedule | None:
         if self.schedule:
             return parse_schedule(self.schedule, self.timezone)
-        zone = parse_zone(self.timezone) if self.timezone else None
+        zone = self.zone
         return Every(self.every, zone) if self.every else Once(self.at, zone) if self.at else None
 
     @property

@@ -21,7 +21,7 @@ _OTHER_NAMES = {
 }
 _NEEDS_CLAUDE = (
     *("model", "permission_mode", "allowed_tools", "claude", "claude_args"),
-    *("mode", "driver", "max_context", "max_cost", "memory"),
+    *("mode", "driver", "max_context", "max_cost", "max_cost_per_day", "max_usage", "memory"),
 )
 
 

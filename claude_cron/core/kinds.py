@@ -7,7 +7,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from claude_cron.core.target import parse_heartbeat, parse_targets
 from claude_cron.core.times import parse_duration, parse_moment, parse_zone
+from claude_cron.core.window import Window
 
 CATCH_UP = 12 * 3600
 _YES, _NO = ("true", "yes", "on"), ("false", "no", "off")
@@ -180,6 +182,15 @@ def _dollars(value: Any) -> float:
     return _positive(_text(value).removeprefix("$"), "5 or 0.50")
 
 
+def _percent(value: Any) -> float:
+    if (
+        not _text(value).strip().endswith("%")
+        or (share := _positive(value.strip()[:-1], "80%")) > 100
+    ):
+        raise ValueError(f"{value!r} is not a share of the whole; write it like 80%")
+    return share
+
+
 FLAG = Kind("true|false", _flag, {"type": "boolean"})
 PROMPT = Kind("PROMPT", _prompt, _STRING)
 COUNT = Kind("N", _count, {"type": "integer", "minimum": 1})
@@ -192,6 +203,10 @@ MOMENT = Kind("TIME", _moment, _STRING)
 ZONE = Kind("ZONE", _zone, _STRING)
 CONTEXT_SIZE = Kind("SIZE", _context_size, _STRING_OR_NUMBER)
 TOOLS = Kind("RULES", _tools, _ONE_OR_MORE, repeatable=True)
+PERCENT = Kind("PERCENT", _percent, _STRING)
+WINDOW = Kind("FROM-TO", Window.parse, _STRING)
+TARGETS = Kind("TARGET", parse_targets, {"type": ["string", "object", "array"]}, repeatable=True)
+HEARTBEAT = Kind("URL", parse_heartbeat, _STRING)
 COMMANDS = Kind("CMDS", _texts, _ONE_OR_MORE)
 WORDS = Kind("WORDS", _words, _ONE_OR_MORE)
 NAMES = Kind("NAMES", _names, _ONE_OR_MORE)

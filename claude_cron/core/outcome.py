@@ -29,6 +29,7 @@ class Outcome(StrEnum):
 
 _EXIT_STATUS = {
     Outcome.OK: 0,
+    Outcome.SKIPPED: 0,
     Outcome.FAILED: 1,
     Outcome.DENIED: 77,
     Outcome.BLOCKED: 77,

@@ -44,6 +44,7 @@ class Run:
     workdir: str = ""
     trigger: str = "hand"  # or loop, schedule, retry
     due_at: float | None = None
+    event: dict[str, str] = field(default_factory=dict)  # what its trigger saw
     attempt: int = 1
     repeats: int = 1  # how many due times that did not run this record stands for
     started_at: float
@@ -52,6 +53,7 @@ class Run:
     reason: str = ""
     answer: str = ""
     summary: str = ""
+    last_straw: str = ""  # says so, if its failure has stopped the loop or the job
     screen: str = ""
     resets_at: float | None = None
     usage: Usage = field(default_factory=Usage)
@@ -69,6 +71,10 @@ class Run:
     @property
     def late(self) -> bool:
         return self.started_at - (self.due_at or self.started_at) > ON_TIME
+
+    def will_be_retried(self, retries: int) -> bool:
+        failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT)
+        return failed and self.trigger not in ("hand", "loop") and self.attempt <= retries
 
     def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
         self.outcome, self.resets_at = verdict.outcome, verdict.resets_at

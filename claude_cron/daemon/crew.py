@@ -16,6 +16,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration
 from claude_cron.daemon.messages import Doing
 from claude_cron.daemon.scheduler import Loaded
+from claude_cron.run.restraint import restraint
 from claude_cron.store import lease
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.hold import Hold
@@ -106,10 +107,15 @@ class Crew:
             if job is None or not job.enabled:
                 self._agenda.drop(run, Outcome.SKIPPED, "the job was paused, removed or broken")
                 continue
-            start = max(run.started_at, hold.until if hold and job.shares_account else 0)
+            held = restraint(job, hold, self._agenda, now)
+            start = max(run.started_at, held.until if held else 0)
+            self._agenda.note_wait(run, held.reason if held else "")
             patience = max(job.catch_up, LEAST_PATIENCE)
-            if run.trigger == "schedule" and now - (run.due_at or now) > patience:
-                why = hold.reason if start > now and hold else "it could not start"
+            is_timed = run.trigger == "schedule" and job.mode == "restart"
+            if is_timed and job.window and job.window.next_open(now, job.zone) > now:
+                self._agenda.drop(run, Outcome.SKIPPED, f"outside the window {job.window}")
+            elif is_timed and now - (run.due_at or now) > patience:
+                why = run.reason or "it could not start"
                 waited = format_duration(patience)
                 self._agenda.drop(run, Outcome.MISSED, f"it waited for over {waited}: {why}")
             elif start > now:

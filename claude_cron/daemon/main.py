@@ -16,6 +16,7 @@ from claude_cron.daemon.crew import Crew
 from claude_cron.daemon.rival import ccron_on
 from claude_cron.daemon.scheduler import Scheduler
 from claude_cron.daemon.watching import FolderWatch
+from claude_cron.notify.summon import Summoner
 from claude_cron.run import recovery
 from claude_cron.run.display import Logged
 from claude_cron.store.agenda import Agenda
@@ -44,6 +45,7 @@ class Daemon:
         self._agenda = Agenda(History(base))
         self._scheduler = Scheduler(self._files, self._agenda, self._display.note)
         self._crew = Crew(self._reactor, base, self._agenda, max_parallel)
+        self._courier = Summoner(base, self._agenda.history, self._reactor)
         self._retention_days = retention_days
         self._read_files_at = self._wake_at = 0.0
         self._needs_recovery = True
@@ -96,11 +98,12 @@ class Daemon:
             self._reload(now)
 
         hold = self._hold.current()
-        scheduler.tick(now, crew.obstacle, f"held: {hold.reason}" if hold else "")
+        scheduler.tick(now, crew.obstacle)
         if self._files.all_paused:
             for run in self._agenda.queued():
                 self._agenda.drop(run, Outcome.SKIPPED, "paused: all jobs are paused")
         self._wake_at = min(scheduler.next_due, crew.dispatch(scheduler.jobs, hold, now))
+        self._courier.summon()
 
     def _reload(self, now: float) -> None:
         changed, jobs = self._scheduler.reload(now), self._scheduler.jobs

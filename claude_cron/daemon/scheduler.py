@@ -47,13 +47,13 @@ class Scheduler:
         self._stamps, self._started = stamps, True
         return [n for n in names if before.get(n) != (n in self.jobs and self.jobs[n].digest)]
 
-    def tick(self, now: float, obstacle: Callable[[Job], str | None], waits: str) -> None:
+    def tick(self, now: float, obstacle: Callable[[Job], str | None]) -> None:
         """Deal with every due time that has come. `obstacle` says why a job cannot queue."""
         due = [loaded for loaded in self.jobs.values() if loaded.due <= now]
         if not due:
             return
         with self._agenda.transaction():
-            moved = [self._fire(loaded, now, obstacle(loaded.job), waits) for loaded in due]
+            moved = [self._fire(loaded, now, obstacle(loaded.job)) for loaded in due]
         self.jobs |= {loaded.job.name: loaded for loaded in moved}
 
     def count_from(self, name: str, now: float) -> None:
@@ -83,9 +83,9 @@ class Scheduler:
                 self._log(f"{name}: {'changed' if known else 'added'}")
             # A loop that lives in a process has to be started, and not only at the next tick.
             if job.mode != "restart" and job.every and job.enabled and not state.halted:
-                self._enqueue(job, now, now, "")
+                self._enqueue(job, now, now)
 
-    def _fire(self, loaded: Loaded, now: float, obstacle: str | None, waits: str) -> Loaded:
+    def _fire(self, loaded: Loaded, now: float, obstacle: str | None) -> Loaded:
         job, agenda = loaded.job, self._agenda
         state = current_state(job, loaded.digest, agenda.state(job.name), now)
         assert job.timetable
@@ -105,21 +105,24 @@ class Scheduler:
                 pass_over(due, Outcome.MISSED, _why_missed(job, plan), repeats)
         if plan.missed and not paused:
             self._log(f"{job.name}: missed {sum(n for _, n in plan.missed)} of its times")
-        if plan.run is not None and (why := f"paused: {paused}" if paused else obstacle):
+        if job.from_end and obstacle and not paused:
+            pass  # its interval has not begun: that happens when the run ends
+        elif plan.run is not None and (why := f"paused: {paused}" if paused else obstacle):
             pass_over(plan.run, Outcome.SKIPPED, why)
         elif plan.run is not None:
-            self._enqueue(job, plan.run, now, waits)
+            self._enqueue(job, plan.run, now)
         state.seen = max(now, state.seen)
         agenda.store(state)
         return loaded._replace(due=next_due(job, state))
 
-    def _enqueue(self, job: Job, due: float, now: float, waits: str) -> None:
+    def _enqueue(self, job: Job, due: float, now: float) -> None:
         """A job has one timed run in the queue at most: the newest, in the oldest one's place."""
         run = Run(job=job.name, trigger="schedule", started_at=now, due_at=due)
         for older in self._agenda.queued(job.name):
-            if older.trigger in ("schedule", "retry"):
-                why = waits if waits and job.type == "claude" else "the next time came first"
-                self._agenda.drop(older, Outcome.SKIPPED, why)
+            if older.trigger in ("schedule", "retry") and not older.event:
+                self._agenda.drop(
+                    older, Outcome.SKIPPED, older.reason or "the next time came first"
+                )
                 run.started_at = min(run.started_at, older.started_at)
         self._agenda.enqueue(run)
 

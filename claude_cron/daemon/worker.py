@@ -16,8 +16,8 @@ from claude_cron.core.record import Run
 from claude_cron.daemon.messages import Doing
 from claude_cron.run.display import Logged
 from claude_cron.run.journal import Journal
+from claude_cron.run.restraint import restraint
 from claude_cron.run.runner import Runner
-from claude_cron.store.agenda import Agenda
 from claude_cron.store.jobs import JobFiles
 from claude_cron.store.locks import Lock
 from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
@@ -30,8 +30,10 @@ class Worker:
     def __init__(self, base: Path, name: str) -> None:
         self._base, self._name = base, name
         self._reactor = Reactor()
-        self._journal = Journal(base, Logged(self._reactor, name, self._turn_begins))
-        self._agenda = Agenda(self._journal.history)
+        self._journal = Journal(
+            base, name, self._reactor, Logged(self._reactor, name, self._turn_begins)
+        )
+        self._agenda = self._journal.agenda
         self._runner: Runner | None = None
         self._assigned: deque[int] = deque()
         self._doing = Doing.RUNNING
@@ -53,12 +55,20 @@ class Worker:
                     self._runner.close()
 
     def time_left(self, run: Run, cost: float) -> float:
-        state, job = self._agenda.state(self._name), self._runner and self._runner.job
-        spent = job and state and job.max_cost and state.cost + cost >= job.max_cost
+        assert self._runner
+        job, state = self._runner.job, self._agenda.state(self._name)
+        spent = state and job.max_cost and state.cost + cost >= job.max_cost
+        if restraint(job, self._journal.hold.current(), self._agenda, time.time(), cost):
+            self._runner.driver.hold()
+            return 0
         if spent or self._is_called_away():
             return 0
         self._tell(Doing.WAITING)
         return math.inf
+
+    def is_last_chance(self) -> bool:
+        state = self._agenda.state(self._name)
+        return bool(state and self._runner and state.failures + 1 == self._runner.job.max_failures)
 
     def _next_run(self) -> int | None:
         driver = self._runner and self._runner.driver
@@ -82,7 +92,8 @@ class Worker:
     def _attend(self, run: Run) -> None:
         lock = Lock.of_job(self._base, self._name)
         if not lock.acquire():
-            return self._agenda.pass_over(run, Outcome.SKIPPED, "the run before was still going")
+            self._agenda.pass_over(run, Outcome.SKIPPED, "the run before was still going")
+            return
         try:
             self._try(run)
         except Stop as stop:
@@ -97,7 +108,8 @@ class Worker:
             job = self._runner.job if self._runner else self._read_job()
         except UserError as error:
             self._journal.note(f"missed: {error}")
-            return self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
+            self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
+            return
         state = self._agenda.state(job.name)
         run.number = state.runs + 1 if state else 1
         try:
@@ -106,13 +118,12 @@ class Worker:
             )
         except UserError as error:
             run.started_at, verdict = time.time(), Verdict(Outcome.FAILED, str(error))
+            self._journal.begin(run, job)
             self._journal.end(run, verdict, job)
-            return self._take_stock(job, run, verdict, goal_met=False)
-        if why := runner.closed_gate():
-            runner.driver.hold()
-            return self._agenda.pass_over(run, Outcome.SKIPPED, why)
-        verdict = runner.perform(run, self if job.timetable else None)
-        return self._take_stock(job, run, verdict, runner.is_goal_met())
+            self._take_stock(job, run, verdict, goal_met=False)
+            return
+        if (verdict := runner.perform(run, self)).outcome is not Outcome.SKIPPED:
+            self._take_stock(job, run, verdict, runner.is_goal_met())
 
     def _read_job(self) -> Job:
         files = JobFiles(self._base)
@@ -122,7 +133,7 @@ class Worker:
     def _take_stock(self, job: Job, run: Run, verdict: Verdict, goal_met: bool) -> None:
         """Count the run against the job's limits, and queue another if its work is not done."""
         held = job.shares_account and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
-        retry = verdict.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and run.attempt <= job.retries
+        retry = run.will_be_retried(job.retries)
         with self._agenda.transaction():
             if not (state := self._agenda.state(job.name)):
                 return
@@ -147,8 +158,8 @@ class Worker:
         if verdict.outcome is Outcome.LIMITED:
             start = hold_end(verdict.resets_at, now)
         again = Run(job=job.name, trigger="retry", started_at=start, due_at=run.due_at)
-        again.attempt = run.attempt + retry
-        if not self._agenda.queued(job.name):
+        again.attempt, again.event = run.attempt + retry, run.event
+        if run.event or not self._agenda.queued(job.name):
             self._agenda.enqueue(again)
 
     def _is_called_away(self) -> bool:

@@ -2,22 +2,36 @@
 
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
+from mcp.types import Tool
 
+from claude_cron.claude.spool import FOLDER, TOOLS_LISTED
 from claude_cron.core.redaction import Redactor
+from claude_cron.run.briefing import SUMMARY
 from claude_cron.store.memory import Memory
 from claude_cron.store.secrets import read_secrets
 
 LONGEST_ENTRY = 100_000  # all of it comes back in later prompts
 
 
-def build(memory: Memory, cap: int, summary_file: Path, redact: Redactor) -> MCPServer:
+class _Server(MCPServer):
+    listed: Path
+
+    async def list_tools(self) -> list[Tool]:
+        with suppress(OSError):
+            self.listed.touch()  # the run's first request waits for this
+        return await super().list_tools()
+
+
+def build(memory: Memory, cap: int, scratch: Path, redact: Redactor) -> MCPServer:
     remember = " It has a memory: read it when you start, and update it before you finish."
     instructions = "This is a run of a scheduled job." + remember * bool(cap)
-    server = MCPServer("ccron", instructions=instructions, log_level="WARNING")
+    server = _Server("ccron", instructions=instructions, log_level="WARNING")
+    server.listed = scratch / FOLDER / TOOLS_LISTED
     tool = server.tool(structured_output=False)
 
     def storable(content: str) -> str:
@@ -28,7 +42,7 @@ def build(memory: Memory, cap: int, summary_file: Path, redact: Redactor) -> MCP
     @tool
     def run_summary_write(content: str) -> str:
         """Say in one short line what this run did. The last call counts."""
-        summary_file.write_text(storable(content), "utf-8", errors="replace")
+        (scratch / SUMMARY).write_text(storable(content), "utf-8", errors="replace")
         return "ok"
 
     if not cap:
@@ -59,9 +73,9 @@ def build(memory: Memory, cap: int, summary_file: Path, redact: Redactor) -> MCP
     return server
 
 
-def main(base: str, job: str, cap: str, summary_file: str, *secrets: str) -> None:
+def main(base: str, job: str, cap: str, scratch: str, *secrets: str) -> None:
     redact = Redactor(read_secrets(Path(base), secrets).values())
-    build(Memory(Path(base), job), int(cap), Path(summary_file), redact).run()
+    build(Memory(Path(base), job), int(cap), Path(scratch), redact).run()
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -11,20 +11,22 @@ from time import monotonic
 from claude_cron.claude.program import slash_command
 from claude_cron.core.job import Job
 from claude_cron.core.redaction import TRUNCATED
+from claude_cron.run.variables import PLACEHOLDER, fill
 from claude_cron.store.memory import Memory
 from claude_cron.terminal.command import Shell, describe_exit
 
 SERVER = "ccron"  # so that prompts written for ccron still name the right tools
+SUMMARY = "summary"  # the file in which the server leaves it
 COMMAND_PATIENCE, COMMAND_OUTPUT = 10, 8192
-_PREAMBLE = re.compile(r"!`([^`]+)`")
+_BLANK = re.compile(rf"!`(?P<command>[^`]+)`|{PLACEHOLDER}")
 _CLOSING = (
     f"## Before you finish\n\nCall mcp__{SERVER}__run_summary_write with one short line on what "
     "this run did, or with `no-op` if there was nothing to do."
 )
 
 
-def with_run_tools(job: Job, base: Path, summary_file: Path) -> Job:
-    arguments = ["-P", "-m", "claude_cron.mcp.run_tools", base, job.name, job.memory, summary_file]
+def with_run_tools(job: Job, base: Path, scratch: Path) -> Job:
+    arguments = ["-P", "-m", "claude_cron.mcp.run_tools", base, job.name, job.memory, scratch]
     server = {
         "command": sys.executable,
         "args": [*map(str, arguments), *job.secrets],
@@ -35,13 +37,27 @@ def with_run_tools(job: Job, base: Path, summary_file: Path) -> Job:
     return replace(job, claude_args=(*job.claude_args, *ours))
 
 
-def compose(job: Job, base: Path, shell: Shell, log: Callable[[str], None]) -> str:
+def compose(
+    job: Job, base: Path, variables: Mapping[str, str], shell: Shell, log: Callable[[str], None]
+) -> str:
     """Only the author's own text is searched for commands, so nothing else can become one."""
     if job.type == "shell":
         return job.prompt
     deadline = monotonic() + (job.timeout or float("inf"))
-    body = _PREAMBLE.sub(lambda match: _output(match[1], shell, deadline, log), job.prompt)
-    if slash_command(job.prompt):  # it has to come first, and all that follows is its argument
+
+    def filled(match: re.Match[str]) -> str:
+        command = match["command"]
+        return _output(command, shell, deadline, log) if command else fill(match[0], variables)
+
+    if job.from_flags:
+        body = fill(job.prompt, variables) if job.when_changed else job.prompt
+    else:
+        body = _BLANK.sub(filled, job.prompt)
+    if slash_command(body) and not slash_command(job.prompt):
+        body = f" {body}"  # what was filled in is no command
+    if job.from_flags or slash_command(
+        job.prompt
+    ):  # a command has to come first, and takes all that follows
         return body
     names = ", ".join(job.secrets)
     secrets = (

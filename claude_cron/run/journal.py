@@ -1,58 +1,96 @@
 """Where everything about a run is told and kept. Trouble with the disk never ends a loop."""
 
 import glob
+import json
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
+from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.pace import hold_end
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
+from claude_cron.core.target import Target
+from claude_cron.notify import targets
+from claude_cron.notify.summon import Summoner
 from claude_cron.run import recovery
 from claude_cron.run.display import Display
+from claude_cron.run.restraint import USAGE
+from claude_cron.store.agenda import EVERY_JOB, Agenda
+from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, HoldFile
 from claude_cron.store.lease import Lease
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.reactor import Reactor
 
+DELIVERY_PATIENCE = 5
 SIGN_IN_RETRY = 300  # signed out, an attempt reaches no server
 _PROMPT_KEPT, _OUTPUT_KEPT = 20_000, 1_000_000
 
 
 class Journal:
-    def __init__(self, base: Path, display: Display) -> None:
+    def __init__(self, base: Path, job: str, reactor: Reactor, display: Display) -> None:
         self.base, self.display = base, display
         self.history = History(base)
         self.redact = Redactor()
         self._output_kept = 0
         self._run: Run | None = None
         self._complained = False
-        self.lease = Lease(base)
+        self.lease = Lease(base, job)
+        self.agenda = Agenda(self.history)
+        self.courier = Summoner(base, self.history, reactor)
+        self._reactor, self._deliveries = reactor, Deliveries(self.history)
+        self._expects_delivery = False
         self.hold = HoldFile(base)
 
-    def open(self, reactor: Reactor) -> None:
+    def open(self) -> None:
         with self._storing():
             self.lease.take()
         with self._storing():
-            recovery.clear_leftovers(self.base, reactor)
+            recovery.clear_leftovers(self.base, self._reactor)
             recovery.mark_cut_off_runs(self.base, self.history)
+            self.courier.summon()
+
+    def await_delivery(self) -> None:
+        if self._expects_delivery:
+            with self._storing():
+                self.courier.await_first_attempts(DELIVERY_PATIENCE)
 
     def close(self) -> None:
         with self._storing():
             self.lease.give_up()
 
-    def begin(self, run: Run) -> None:
+    def begin(self, run: Run, job: Job) -> None:
         self._run, self._complained, self._output_kept = run, False, 0
         run.owner = self.lease.owner
         with self._storing():
             self.history.save(run)
         self._keep(f"started by {run.trigger}")
         self.display.began(run)
+        with self._storing():
+            if run.id and (recipients := self._recipients(job)):
+                self._deliveries.expect(run.id, recipients)
+                for target in (each for each in recipients if each.kind == "heartbeat"):
+                    self._deliveries.add(run.id, run.job, "start", target, run.started_at)
+                self.courier.summon()
+
+    def skip(self, run: Run, reason: str, job: Job) -> None:
+        """A gate has found nothing to do. That is a sign of life, too."""
+        with self._storing():
+            run_id = self.agenda.pass_over(run, Outcome.SKIPPED, self.redact(reason))
+            if job.heartbeat:
+                ping = Target("heartbeat", job.heartbeat)
+                self._deliveries.add(run_id, run.job, "result", ping, time.time())
+                self._expects_delivery = True
+                self.courier.summon()
+        run.outcome, run.reason = Outcome.SKIPPED, self.redact(reason)
+        self.trace(f"skipped: {reason}")
 
     def prompt(self, text: str) -> None:
         cut = f"… ({len(text):,} characters)" if len(text) > _PROMPT_KEPT else ""
@@ -68,8 +106,13 @@ class Journal:
 
     def end(self, run: Run, verdict: Verdict, job: Job) -> None:
         run.conclude(verdict, now := time.time(), self.redact)
+        run.last_straw = self.redact(run.last_straw)
         with self._storing():
-            self.history.save(run)
+            with self.agenda.transaction():
+                self.history.save(run)
+                if run.id and self._expects_delivery and run.will_be_retried(job.retries):
+                    self._deliveries.expect(run.id, [])
+            self.courier.summon()
             if run.trigger in ("hand", "loop"):  # the daemon sees to it for its own runs
                 recovery.prune(self.base, self.history)
         with self._storing():
@@ -94,6 +137,18 @@ class Journal:
     def activity(self, text: str, deadline: float | None = None) -> None:
         self.display.activity(text, deadline)
 
+    def usage(self, windows: dict[str, tuple[float, float]]) -> None:
+        self.remember(EVERY_JOB, USAGE, json.dumps(windows))
+
+    def recall(self, job: str, key: str) -> str | None:
+        with self._storing():
+            return self.agenda.recall(job, key)
+        return None
+
+    def remember(self, job: str, key: str, value: str) -> None:
+        with self._storing():
+            self.agenda.remember(job, key, value)
+
     def claim(self, transcript: str) -> None:
         with self._storing():
             self.lease.add(transcript)
@@ -103,6 +158,15 @@ class Journal:
             for each in [path] if path else map(Path, glob.glob(transcript)):
                 Transcripts(self.base).put_away(each)
             self.lease.remove(transcript)
+
+    def _recipients(self, job: Job) -> list[Target]:
+        try:
+            recipients = targets.of_job(job, self.base)
+        except UserError as error:
+            self.note(f"nobody will be told of this run: {error}")
+            recipients = targets.of_job(replace(job, notify=()), self.base)
+        self._expects_delivery = bool(recipients)
+        return recipients
 
     def _update_hold(self, run: Run, verdict: Verdict, now: float) -> None:
         if verdict.outcome is Outcome.LIMITED:

@@ -9,6 +9,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.text import count
 from claude_cron.core.times import parse_moment
 from claude_cron.run.journal import Journal
+from claude_cron.run.restraint import Restraint, restraint
 from claude_cron.run.runner import Runner
 from claude_cron.run.style import spending
 from claude_cron.terminal.reactor import LONGEST_SLEEP, Stop
@@ -39,10 +40,17 @@ class Loop:
 
     def time_left(self, run: Run, cost: float) -> float:
         self._tick = self._tick or self._timer.next_tick(run.started_at, time.time())
-        if self._tally.is_spent(cost):
+        if self._tally.is_spent(cost) or self._restraint(cost):
             return 0
         self._display.waiting("the loop is running; next reset in", self._tick)
         return min(self._tick, self._until) - time.time()
+
+    def is_last_chance(self) -> bool:
+        return self._tally.failures + 1 == self._job.max_failures
+
+    def _restraint(self, cost: float = 0) -> Restraint | None:
+        journal = self._journal
+        return restraint(self._job, journal.hold.current(), journal.agenda, time.time(), cost)
 
     def _repeat(self) -> str:
         """Returns why it stopped."""
@@ -58,7 +66,7 @@ class Loop:
             earliest = now + back_off(self._tally.setbacks)
             if verdict.outcome is Outcome.LIMITED:
                 due = hold_end(verdict.resets_at, now)
-            elif self._driver.lost_loop:
+            elif self._driver.lost_loop and verdict.outcome is not Outcome.SKIPPED:
                 due = earliest
             else:
                 due = max(self._tick or self._timer.next_tick(started, now), earliest)
@@ -72,22 +80,22 @@ class Loop:
         except Stop:
             self._tally.add(Verdict(run.outcome, run.reason), run)
             raise
-        self._tally.add(verdict, run)
+        if verdict.outcome is not Outcome.SKIPPED:
+            self._tally.add(verdict, run)
         return verdict
 
     def _wait_until(self, due: float) -> bool:
         """False if the next run would start too late."""
         while True:
-            hold, now = self._journal.hold.current(), time.time()
-            held_until = hold.until if hold and hold.cause == Outcome.LIMITED else 0
-            start = max(due, held_until)
+            held, now = self._restraint(), time.time()
+            start = max(due, held.until if held else 0)
             if max(start, now) > self._until:
                 return False
             if now >= max(start, self._driver.not_before):
                 return True
-            if held_until:
+            if held:
                 self._driver.hold()
-            what = "usage limit: holding for" if held_until else "next run in"
+            what = f"{held.what}: holding for" if held else "next run in"
             if now >= start:
                 what, start = "Claude Code is to go on by itself within", self._driver.not_before
             self._display.waiting(what, start)

@@ -14,7 +14,7 @@ from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
 from claude_cron.core.text import ending, one_line
-from claude_cron.run import briefing
+from claude_cron.run import briefing, gates, variables
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
 from claude_cron.store.secrets import read_secrets
@@ -22,13 +22,15 @@ from claude_cron.terminal.command import Shell
 from claude_cron.terminal.processes import Offspring
 from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
 
-GATE_PATIENCE = 60
-
 
 class Pacer(Protocol):
-    """Says how long a run lasts whose prompt has started a /loop: until the next tick."""
+    """What has runs repeat."""
 
-    def time_left(self, run: Run, cost: float) -> float: ...
+    def time_left(self, run: Run, cost: float) -> float:
+        """For a run whose prompt has started a /loop: until the next tick."""
+
+    def is_last_chance(self) -> bool:
+        """Whether one more failure is one too many."""
 
 
 class Runner:
@@ -41,10 +43,17 @@ class Runner:
     ) -> None:
         self.job, self._journal = job, journal
         self._offspring = Offspring(reactor, journal.lease.owner, job.keep_processes)
-        self._plain_env = {**os.environ, **job.env, **self._offspring.env}
+        self._plain_env = {
+            **os.environ,
+            **job.env,
+            **self._offspring.env,
+            "CLAUDE_CRON_JOB": job.name,
+        }
         self.shell = Shell(reactor, job.workdir, dict(self._plain_env))
-        self._summary_file = journal.lease.scratch / "summary"
+        self._summary_file = journal.lease.scratch / briefing.SUMMARY
         self._so_far: Verdict | None = None
+        self._probe: gates.Probe | None = None
+        self._secrets: dict[str, str] = {}
         self.goal_met = False
         self.host = Host(
             reactor,
@@ -58,64 +67,54 @@ class Runner:
         )
         self.driver = self._make_driver()
 
-    def closed_gate(self) -> str | None:
-        """Why the job should not run now."""
-        shell = Shell(self.shell.reactor, self.job.workdir, self._plain_env)
-        for gate in self.job.enabled_if if os.path.isdir(self.job.workdir) else ():
-            ended = shell.run(gate, GATE_PATIENCE)
-            self._offspring.end(spare=self.driver.pid)
-            if ended.status != 0:
-                return f"enabled_if `{one_line(gate)}`: {ended}"
-        return None
-
-    def perform(self, run: Run, pacer: Pacer | None = None) -> Verdict:
-        """Do it and record it. Stop passes through, once the run is recorded."""
-        run.workdir, run.started_at = self.job.workdir, time.time()
-        self._journal.begin(run)
-        self._so_far = None
+    def perform(self, run: Run, pacer: Pacer | None = None, gated: bool = True) -> Verdict:
+        """Do it, or skip it, and record that. Stop passes through, once the run is recorded."""
+        run.workdir, self._so_far, began = self.job.workdir, None, False
         try:
+            if why := self._prepare(run, gated):
+                self.driver.hold()
+                self._sweep()
+                self._journal.skip(run, why, self.job)
+                return Verdict(Outcome.SKIPPED, why)
+            run.started_at, began = time.time(), True
+            self._journal.begin(run, self.job)
             verdict = self._work(run, pacer)
         except (UserError, OSError) as error:
             verdict = Verdict(Outcome.FAILED, str(error), transient=_is_full_disk(error))
         except Stop as stop:
             between_turns = not (self.driver.mid_turn or self.job.verify) and self._so_far
             self.driver.hang_up()
-            self._end(run, between_turns or Verdict(Outcome.STOPPED, f"stopped by {stop}"))
+            self._end(run, between_turns or Verdict(Outcome.STOPPED, f"stopped by {stop}"), pacer)
             raise
-        self._end(run, verdict)
+        if not began:
+            run.started_at = time.time()
+            self._journal.begin(run, self.job)
+        self._end(run, verdict, pacer)
         return verdict
+
+    def rehearse(self, run: Run) -> str:
+        """The prompt that the run would have."""
+        self._prepare(run, gated=False)
+        return self._prompt(run)
 
     def is_goal_met(self) -> bool:
         if self.job.stop_when and not self.goal_met and os.path.isdir(self.job.workdir):
             ended = self.shell.run(self.job.stop_when, self.job.stall_timeout)
-            self._offspring.end(spare=self.driver.pid)
+            self._sweep()
             if ended.status in (None, 126, 127):
-                self._journal.note(f"stop-when cannot run ({ended}): {one_line(ended.output)}")
+                problem = f"{self.job.spell('stop_when')} cannot run ({ended})"
+                self._journal.note(f"{problem}: {one_line(ended.output)}")
             self.goal_met = ended.status == 0
         return self.goal_met
 
-    def prompt(self) -> str:
-        """This also brings the secrets up to date, which its commands may use."""
-        job, journal = self.job, self._journal
-        if not os.path.isdir(job.workdir):
-            raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
-        secrets = read_secrets(journal.base, job.secrets)
-        journal.redact = Redactor(secrets.values())
-        if not secrets.items() <= self.shell.env.items():
-            self.driver.hang_up()
-            self.shell.env.update(secrets)
-        if job.from_flags:
-            return job.prompt
-        return briefing.compose(job, journal.base, self.shell, journal.trace)
-
     def close(self) -> None:
         self.driver.close()
-        self._offspring.end()
+        self._sweep()
 
     def _make_driver(self) -> Driver:
         job = self.job
         if job.type == "claude" and not job.from_flags:
-            job = briefing.with_run_tools(job, self._journal.base, self._summary_file)
+            job = briefing.with_run_tools(job, self._journal.base, self.host.scratch)
         if job.type == "shell":
             from claude_cron.run.script import ShellDriver
 
@@ -124,16 +123,46 @@ class Runner:
 
         return (PrintDriver if job.driver == "print" else TuiDriver)(job, self.host)
 
+    def _prepare(self, run: Run, gated: bool) -> str | None:
+        """Returns why the run is not needed."""
+        job, journal, shell = self.job, self._journal, self.shell
+        if not os.path.isdir(job.workdir):
+            raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
+        shell.env.clear()  # the drivers share it
+        shell.env |= self._plain_env | variables.as_environment(run)
+        if why := gated and gates.closed_gate(job, shell):
+            return why
+        before, self._secrets = self._secrets, read_secrets(journal.base, job.secrets)
+        if before != self._secrets:
+            self.driver.hang_up()
+            journal.redact = Redactor(self._secrets.values())
+        shell.env |= self._secrets
+        self._probe = None
+        if job.when_changed:
+            self._probe = gates.Probe(job, job.when_changed, shell, journal)
+            if gated and not self._probe.changed:
+                return f"{job.spell('when_changed')}: nothing has changed"
+        return None
+
+    def _prompt(self, run: Run) -> str:
+        known = variables.of_run(run) | (self._probe.variables if self._probe else {})
+        return briefing.compose(
+            self.job, self._journal.base, known, self.shell, self._journal.trace
+        )
+
+    def _sweep(self) -> None:
+        self._offspring.end(spare={self.driver.pid, *self._journal.courier.pids})
+
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
-        prompt = self.prompt()
+        prompt = self._prompt(run)
         if job.type == "claude":
             self._journal.prompt(prompt)
         time_left = (job.timeout or float("inf")) - (time.time() - run.started_at)
         verdict = self.driver.start(prompt, time_left)
         if verdict.finished and self.driver.looping:
-            if pacer:
+            if pacer and (job.from_flags or job.timetable):
                 verdict = self._follow_inner_loop(run, verdict, pacer)
             elif verdict.outcome is Outcome.OK:
                 verdict = verdict._replace(reason="finished; its /loop ends with this run")
@@ -141,12 +170,18 @@ class Runner:
             self.driver.hang_up()
         return self._verified(verdict)
 
-    def _end(self, run: Run, verdict: Verdict) -> None:
+    def _end(self, run: Run, verdict: Verdict, pacer: Pacer | None) -> None:
         self.driver.end_run(run, verdict)
-        self._offspring.end(spare=self.driver.pid)
+        self._sweep()
         with suppress(OSError):
             run.summary = self._summary_file.read_text("utf-8")
             self._summary_file.unlink()
+        if self._probe and verdict.outcome is Outcome.OK:
+            self._probe.dealt_with()
+        if pacer and verdict.is_failure and pacer.is_last_chance():
+            run.last_straw = (
+                f"After this failure, {self.job.name} runs no more until you see to it."
+            )
         self._journal.end(run, verdict, self.job)
 
     def _follow_inner_loop(self, run: Run, verdict: Verdict, pacer: Pacer) -> Verdict:

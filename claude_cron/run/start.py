@@ -6,10 +6,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from claude_cron.claude import program
-from claude_cron.core.errors import BusyError
+from claude_cron.core.errors import BusyError, UserError
 from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration
+from claude_cron.notify import targets
 from claude_cron.run.display import Display, open_display
 from claude_cron.run.journal import Journal
 from claude_cron.run.loop import Loop
@@ -34,7 +36,8 @@ def run_once(job: Job, base: Path, as_json: bool, verbose: bool) -> int:
         _announce("one run" if job.from_flags else job.name, runner, journal)
         run = Run(job=job.name, started_at=time.time())
         with suppress(Stop):
-            runner.perform(run)
+            if runner.perform(run, gated=job.from_flags).outcome is Outcome.SKIPPED:
+                journal.display.ended(run)
         return run.outcome.exit_status
 
 
@@ -42,9 +45,9 @@ def rehearse(job: Job, base: Path) -> str:
     """The command and the prompt that a run would have."""
     import shlex
 
-    journal = Journal(base, Display())
-    with closing(Runner(job, Reactor(), journal)) as runner:
-        prompt = runner.prompt()
+    journal = Journal(base, job.name, reactor := Reactor(), Display())
+    with closing(Runner(job, reactor, journal)) as runner:
+        prompt = runner.rehearse(Run(job=job.name, started_at=time.time()))
         command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.driver.command)}"
     return journal.redact(f"{command}\n\n{prompt}")
 
@@ -55,12 +58,15 @@ def _staged(job: Job, base: Path, as_json: bool, verbose: bool) -> Iterator[tupl
     has_screen = job.type == "claude" and job.driver == "tui"
     with (
         closing(open_display(reactor, as_json, verbose, has_screen)) as display,
-        closing(Journal(base, display)) as journal,
+        closing(Journal(base, job.name, reactor, display)) as journal,
         closing(Runner(job, reactor, journal)) as runner,
     ):
         check_writable(base)
-        journal.open(reactor)
+        if problems := targets.check(job, base) if job.from_flags else []:
+            raise UserError(problems[0])
+        journal.open()
         yield runner, journal
+        journal.await_delivery()
 
 
 def _announce(what: str, runner: Runner, journal: Journal) -> None:

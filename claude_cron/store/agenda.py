@@ -10,7 +10,10 @@ from dataclasses import astuple, dataclass, fields
 
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
+from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
+
+EVERY_JOB = ""  # for what is remembered of the account
 
 
 @dataclass
@@ -63,6 +66,16 @@ class Agenda:
     def forget(self, name: str) -> None:
         self.history.db.execute("DELETE FROM jobs WHERE name = ?", (name,))
 
+    def recall(self, job: str, key: str) -> str | None:
+        query = "SELECT value FROM memos WHERE job = ? AND key = ?"
+        return next((value for (value,) in self.history.db.execute(query, (job, key))), None)
+
+    def remember(self, job: str, key: str, value: str | None) -> None:
+        if value is None:
+            self.history.db.execute("DELETE FROM memos WHERE job = ? AND key = ?", (job, key))
+        else:
+            self.history.db.execute("REPLACE INTO memos VALUES (?, ?, ?)", (job, key, value))
+
     def queued(self, job: str | None = None) -> list[Run]:
         """Longest waiting first. Until a run starts, `started_at` is when it may."""
         which, values = ("AND job = ?", [job]) if job else ("", [])
@@ -73,10 +86,17 @@ class Agenda:
         run.outcome = Outcome.QUEUED
         self.history.save(run)
 
+    def note_wait(self, run: Run, reason: str) -> None:
+        """Say why a queued run waits."""
+        if reason != run.reason:
+            statement = "UPDATE runs SET reason = ? WHERE id = ? AND outcome = 'queued'"
+            self.history.db.execute(statement, (reason, run.id))
+
     def claim(self, run_id: int, owner: str) -> Run | None:
         """The run, unless it has been taken or dropped already."""
-        statement = "UPDATE runs SET outcome = 'running', owner = ? WHERE id = ? AND outcome = ?"
-        taken = self.history.db.execute(statement, (owner, run_id, Outcome.QUEUED)).rowcount
+        statement = """UPDATE runs SET outcome = 'running', reason = '', owner = ?
+                       WHERE id = ? AND outcome = 'queued'"""
+        taken = self.history.db.execute(statement, (owner, run_id)).rowcount
         return self.history.get(run_id) if taken else None
 
     def drop(self, run: Run, outcome: Outcome, reason: str) -> bool:
@@ -86,8 +106,11 @@ class Agenda:
                 self.pass_over(taken, outcome, reason)
         return taken is not None
 
-    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> None:
-        """Record a due time that did not run. Skips in a row for one reason share a record."""
+    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> int:
+        """Record a due time that did not run. Skips in a row for one reason share a record.
+
+        Returns the record's id.
+        """
         run.outcome, run.reason = outcome, reason
         run.started_at = run.due_at or run.started_at
         with self.transaction():
@@ -101,3 +124,6 @@ class Agenda:
                 last.duration_s = max(run.started_at - last.started_at, 0)
                 run = last
             self.history.save(run)
+            if outcome is Outcome.MISSED:
+                Deliveries(self.history).expect(run.id or 0, None)
+        return run.id or 0

@@ -23,7 +23,7 @@ MIGRATIONS = [
         started_at REAL NOT NULL, duration_s REAL, outcome TEXT NOT NULL, reason TEXT,
         resets_at REAL, usage TEXT, cost_usd REAL, claude_version TEXT, session_id TEXT,
         transcript TEXT, owner TEXT, trigger TEXT, due_at REAL, attempt INTEGER, repeats INTEGER,
-        summary TEXT, tools TEXT, screen TEXT, answer TEXT
+        event TEXT, last_straw TEXT, summary TEXT, tools TEXT, screen TEXT, answer TEXT
     );
     CREATE INDEX runs_by_job ON runs (job, id);
     CREATE INDEX runs_by_time ON runs (started_at);
@@ -33,6 +33,15 @@ MIGRATIONS = [
         name TEXT PRIMARY KEY, timing TEXT, anchor REAL, seen REAL, digest INTEGER, since REAL,
         runs INTEGER, failures INTEGER, cost REAL, halted TEXT
     );
+    CREATE TABLE memos (job TEXT, key TEXT, value TEXT, PRIMARY KEY (job, key));
+    CREATE TABLE untold (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, targets TEXT);
+    CREATE TABLE deliveries (
+        id INTEGER PRIMARY KEY, run INTEGER REFERENCES runs ON DELETE CASCADE, job TEXT,
+        event TEXT, target TEXT, attempts INTEGER DEFAULT 0, next_at REAL, error TEXT
+    );
+    CREATE INDEX deliveries_by_run ON deliveries (run);
+    CREATE INDEX deliveries_pending ON deliveries (id) WHERE next_at IS NOT NULL;
+    CREATE INDEX deliveries_failing ON deliveries (job, target) WHERE error IS NOT NULL;
     CREATE TABLE lines (
         id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
         at REAL NOT NULL, text TEXT NOT NULL
@@ -104,6 +113,11 @@ class History:
                    AND outcome NOT IN ('queued', 'skipped') ORDER BY id DESC LIMIT ?"""
         return [(id, Outcome(outcome)) for id, outcome in self.db.execute(query, (job, limit))]
 
+    def cost_since(self, job: str, moment: float) -> float:
+        query = """SELECT total(cost_usd) FROM runs INDEXED BY runs_by_time
+                   WHERE started_at >= ? AND job = ?"""
+        return float(self.db.execute(query, (moment, job)).fetchone()[0])
+
     def unfinished(self) -> list[tuple[str, str]]:
         """The job and the owner of each run that is under way, or was when its owner died."""
         return self.db.execute("SELECT job, owner FROM runs WHERE outcome = 'running'").fetchall()
@@ -152,12 +166,13 @@ def _version(db: sqlite3.Connection) -> int:
 def _to_column(value: Any) -> Any:
     if isinstance(value, str):
         return value.encode(errors="replace").decode()  # JSON can carry half a surrogate pair
-    return json.dumps(value) if isinstance(value, list | tuple) else value
+    return json.dumps(value) if isinstance(value, list | tuple | dict) else value
 
 
 def _to_run(row: tuple[Any, ...]) -> Run:
     run = dict(zip(_COLUMNS, row, strict=True))
     run["outcome"] = Outcome(run["outcome"])
+    run["event"] = json.loads(run["event"])
     run["usage"] = Usage(*json.loads(run["usage"]))
     run["tools"] = [ToolCall(*call) for call in json.loads(run["tools"])]
     return Run(**run)

@@ -18,10 +18,12 @@ class Estate(NamedTuple):
     owner: str
     scratch: str
     transcripts: list[str]  # as globs
+    job: str = ""
 
 
 class Lease:
-    def __init__(self, base: Path) -> None:
+    def __init__(self, base: Path, job: str) -> None:
+        self._job = job
         self.owner = f"{os.getpid()}-{os.urandom(6).hex()}"
         self.scratch = Path(
             os.environ.get("TMPDIR") or "/tmp", f"claude-cron-{self.owner}"
@@ -36,7 +38,9 @@ class Lease:
             self._fd = open_private(hidden)
             fcntl.flock(self._fd, fcntl.LOCK_EX)
             hidden.rename(self._path)
-        estate = json.dumps(Estate(self.owner, str(self.scratch), self._transcripts)).encode()
+        estate = json.dumps(
+            Estate(self.owner, str(self.scratch), self._transcripts, self._job)
+        ).encode()
         os.ftruncate(self._fd, os.pwrite(self._fd, estate, 0))
 
     def add(self, transcript: str) -> None:
@@ -68,8 +72,15 @@ def abandoned(base: Path) -> Iterator[Estate]:
     """What dead processes have left. Each is forgotten once the caller has dealt with it."""
     for path in (base / "live").glob("[!.]*"):
         if not is_alive(base, path.name):
-            estate = Estate(path.name, "", [])
-            with suppress(OSError, ValueError, TypeError):
-                estate = Estate(*json.loads(path.read_bytes()))
-            yield estate
+            yield _estate(path)
             path.unlink(missing_ok=True)
+
+
+def living(base: Path) -> Iterator[Estate]:
+    return (_estate(path) for path in (base / "live").glob("[!.]*") if is_alive(base, path.name))
+
+
+def _estate(path: Path) -> Estate:
+    with suppress(OSError, ValueError, TypeError):
+        return Estate(*json.loads(path.read_bytes()))
+    return Estate(path.name, "", [])

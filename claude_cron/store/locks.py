@@ -21,6 +21,10 @@ class Lock:
     def of_daemon(cls, base: Path) -> "Lock":
         return cls(base / "locks" / "daemon")
 
+    @classmethod
+    def of_courier(cls, base: Path) -> "Lock":
+        return cls(base / "locks" / "courier")
+
     def acquire(self) -> bool:
         fd = open_private(self._path)
         for _ in range(5):  # somebody who only looks holds it for an instant

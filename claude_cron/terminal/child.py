@@ -9,20 +9,19 @@ from typing import Any, Protocol, cast
 
 import pexpect
 
-from claude_cron.terminal.escapes import split_unfinished
+from claude_cron.terminal.escapes import identity, split_unfinished
 from claude_cron.terminal.processes import end_group
 from claude_cron.terminal.reactor import Outbox, Reactor
 from claude_cron.terminal.screen import Screen
 
-UNWATCHED_SIZE = 40, 120
-_IDENTIFY, _IDENTITY = b"\x1b[c", b"\x1b[?62;22c"
-
 
 class Viewer(Protocol):
-    """A real terminal that shows a child, and lets a person type to it."""
+    """What shows a child to people, and lets them type to it."""
 
-    typed_at: float
-
+    @property
+    def attended(self) -> bool: ...
+    @property
+    def typed_at(self) -> float: ...
     @property
     def size(self) -> tuple[int, int]: ...
     def attach(self, child: "Child") -> None: ...
@@ -40,7 +39,7 @@ class Child:
         cwd: str,
         env: Mapping[str, str],
         stdin: Path | None = None,
-        viewer: Viewer | None = None,
+        viewer: Viewer,
     ) -> None:
         def prepare() -> None:
             for number in signal.SIGPIPE, signal.SIGHUP, signal.SIGXFSZ:
@@ -48,7 +47,7 @@ class Child:
             if stdin:
                 os.dup2(os.open(stdin, os.O_RDONLY), 0)
 
-        size = viewer.size if viewer else UNWATCHED_SIZE
+        size = viewer.size
         try:
             pty = pexpect.spawn(
                 command[0], list(command[1:]), cwd=cwd, env=env, dimensions=size, preexec_fn=prepare
@@ -57,7 +56,8 @@ class Child:
             raise FileNotFoundError(str(error)) from None
         self._pty = cast(Any, pty)  # its stubs leave out the ptyprocess beneath
         self._pty.ptyproc.delayafterclose = 0
-        self._reactor, self._viewer = reactor, viewer
+        self._reactor = reactor
+        self._viewer: Viewer | None = viewer
         self._fd = self._pty.child_fd
         self._unfinished = b""
         self.pid: int = self._pty.pid
@@ -70,8 +70,7 @@ class Child:
         self._keys = Outbox(reactor, self._fd)
         reactor.on_readable(self._fd, self._read)
         reactor.on_exit(self.pid, self._exited)
-        if viewer:
-            viewer.attach(self)
+        viewer.attach(self)
 
     def send(self, keys: bytes) -> None:
         self._keys.write(keys)
@@ -103,7 +102,7 @@ class Child:
         output, self._unfinished = split_unfinished(self._unfinished + data)
         if self._viewer:
             self._viewer.show(output)
-        elif _IDENTIFY in output:  # programs wait for this answer
-            self.send(_IDENTITY * output.count(_IDENTIFY))
+        else:
+            self.send(identity(output))
         self.screen.feed(output)
         self.output_at = monotonic()

@@ -27,6 +27,11 @@ def split_unfinished(data: bytes) -> tuple[bytes, bytes]:
     return (data[: match.start()], data[match.start() :]) if match else (data, b"")
 
 
+def identity(output: bytes) -> bytes:
+    """What a terminal would answer if the output asks what it is. Programs wait for that."""
+    return b"\x1b[?62;22c" * output.count(b"\x1b[c")
+
+
 def is_typing(data: bytes) -> bool:
     return bool(_NOT_TYPED.sub(b"", data))
 

@@ -9,13 +9,10 @@ import tty
 from collections import deque
 from contextlib import suppress
 from time import monotonic
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from claude_cron.terminal.escapes import is_typing, plain_controls
 from claude_cron.terminal.reactor import Outbox, Reactor
-
-if TYPE_CHECKING:
-    from claude_cron.terminal.child import Child
 
 _CTRL_C, _CTRL_Z = b"\x03", b"\x1a"
 _WHOLE_SCREEN_SCROLLS = re.compile(rb"\x1b\[(\d*);?r")
@@ -27,6 +24,11 @@ _PLAIN_MODES = b"".join(
     b"\x1b[?%dl" % mode for mode in (1000, 1002, 1003, 1004, 1006, 1016, 2004, 2026, 2031)
 )
 _MOST_PENDING = 4 << 20
+
+
+class Shown(Protocol):
+    def send(self, keys: bytes) -> None: ...
+    def resize(self, rows: int, columns: int) -> None: ...
 
 
 class Mirror:
@@ -41,7 +43,7 @@ class Mirror:
     def __init__(self, reactor: Reactor, fd: int) -> None:
         self._reactor, self._fd = reactor, fd
         self._out = Outbox(reactor, fd)
-        self._child: Child | None = None
+        self._child: Shown | None = None
         self._alternate = False
         self._status = ""
         self._unprinted: deque[str] = deque(maxlen=500)
@@ -76,7 +78,7 @@ class Mirror:
             self._status = line
             self._paint()
 
-    def attach(self, child: "Child") -> None:
+    def attach(self, child: Shown) -> None:
         self._child = child
         self._out.write(b"\r\x1b[K")
         self._reserve_row()

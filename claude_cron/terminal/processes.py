@@ -3,7 +3,7 @@
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -60,13 +60,13 @@ class Offspring:
         if not keep:
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
-    def end(self, spare: int | None = None) -> None:
-        """End them all, except the process `spare` and those still beneath it."""
+    def end(self, spare: Collection[int | None]) -> None:
+        """End them all, except those children and what is still beneath them."""
         if not self._keep and (self._reactor.reap() or not _LINUX):
             _end_all(self._reactor, lambda: self._find(spare))
 
-    def _find(self, spare: int | None) -> set["Process"]:
-        spared = {each for each in _children() if each.pid == spare} | self._inherited
+    def _find(self, spare: Collection[int | None]) -> set["Process"]:
+        spared = {each for each in _children() if each.pid in spare} | self._inherited
         found = set(_children(recursive=True)) if _LINUX else marked(self._mark)
         found -= spared.union(*(_children(each, recursive=True) for each in spared))
         return {each for each in found if not _shares_our_session(each)}

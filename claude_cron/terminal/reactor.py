@@ -152,7 +152,7 @@ class Outbox:
         self.broken = False
 
     def write(self, data: bytes) -> None:
-        if not self.broken:
+        if data and not self.broken:
             self.pending += data
             self._flush()
 
@@ -169,7 +169,7 @@ class Outbox:
             with suppress(BlockingIOError):
                 while self.pending and select.select([], [self._fd], [], 0)[1]:
                     del self.pending[: os.write(self._fd, self.pending[: self._portion])]
-        except BrokenPipeError:
+        except ConnectionError:
             self.close()
         except OSError:  # a full disk may have room for the next line
             self.pending.clear()

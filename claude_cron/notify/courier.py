@@ -1,0 +1,88 @@
+"""The process that delivers. It starts when there is something to tell, and ends after that."""
+
+import sys
+import time
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.pace import back_off
+from claude_cron.core.record import Run
+from claude_cron.core.redaction import Redactor
+from claude_cron.core.target import Target
+from claude_cron.core.text import one_line
+from claude_cron.notify import news, targets
+from claude_cron.notify.send import DeliveryError, send
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.deliveries import Deliveries, Delivery
+from claude_cron.store.history import History
+from claude_cron.store.locks import Lock
+
+FIRST_RETRY, LONGEST_WAIT = 5, 3600
+MOST_ATTEMPTS = 35  # a little over a day
+MOST_PINGS = 3  # a late heartbeat would be untrue
+LOOK_FOR_NEWS = 1
+
+
+class Courier:
+    def __init__(self, base: Path) -> None:
+        self._base, self._history = base, History(base)
+        self._deliveries = Deliveries(self._history)
+        self._under_way: dict[Target, tuple[Delivery, Future[str | None]]] = {}
+
+    def work(self) -> None:
+        lock = Lock.of_courier(self._base)
+        # Whoever adds work while the lock is held leaves it to us, so look again after letting go.
+        while self._has_work() and lock.acquire():
+            with ThreadPoolExecutor(16) as pool:
+                while self._has_work():
+                    self._step(pool)
+            lock.release()
+
+    def _has_work(self) -> bool:
+        return self._history.path.exists() and self._deliveries.has_work()
+
+    def _step(self, pool: ThreadPoolExecutor) -> None:
+        news.spread(self._base, Agenda(self._history), now := time.time())
+        pending, in_line = self._deliveries.pending(), set(self._under_way)
+        for delivery in pending:
+            # A target gets one message at a time, and holds up no other target.
+            is_due = delivery.next_at <= now and delivery.target not in in_line
+            if is_due and (run := self._history.get(delivery.run)):
+                attempt = pool.submit(self._attempt, delivery, run)
+                self._under_way[delivery.target] = delivery, attempt
+            if is_due or delivery.target.kind == "heartbeat":
+                in_line.add(delivery.target)
+        if self._under_way:
+            wait([attempt for _, attempt in self._under_way.values()], 0.2, FIRST_COMPLETED)
+        elif pending:
+            time.sleep(LOOK_FOR_NEWS)
+        for target, (delivery, attempt) in list(self._under_way.items()):
+            if attempt.done():
+                del self._under_way[target]
+                self._record(delivery, attempt.result())
+
+    def _attempt(self, delivery: Delivery, run: Run) -> str | None:
+        """What went wrong, if anything."""
+        secrets: dict[str, str] = {}
+        try:
+            target, secrets = targets.with_secrets(delivery.target, self._base)
+            send(target, delivery.event, run)
+        except (DeliveryError, UserError, OSError) as error:
+            return one_line(Redactor(secrets.values())(str(error)))
+        except Exception as error:  # Apprise has a hundred plug-ins; none may stop the others
+            return type(error).__name__
+        return None
+
+    def _record(self, delivery: Delivery, error: str | None) -> None:
+        attempts, label = delivery.attempts + 1, delivery.target.label
+        most = MOST_PINGS if delivery.target.kind == "heartbeat" else MOST_ATTEMPTS
+        again = error and attempts < most and delivery.event != "start"
+        next_at = time.time() + back_off(attempts, FIRST_RETRY, LONGEST_WAIT) if again else None
+        self._deliveries.attempted(delivery, error, next_at)
+        result = f"not delivered to {label}: {error}" if error else f"delivered to {label}"
+        self._history.add_line(delivery.run, f"{delivery.event} {result}")
+
+
+if __name__ == "__main__":
+    Courier(Path(sys.argv[1])).work()

@@ -1,0 +1,70 @@
+"""What a run that is over means to each target. A trouble that repeats is told once."""
+
+import json
+import re
+from contextlib import suppress
+from pathlib import Path
+from zlib import crc32
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.core.target import Target
+from claude_cron.notify import targets
+from claude_cron.store.agenda import EVERY_JOB, Agenda
+from claude_cron.store.deliveries import Deliveries, load_targets
+from claude_cron.store.jobs import JobFiles
+
+
+def spread(base: Path, agenda: Agenda, now: float) -> None:
+    """Turn each run that is over into its deliveries."""
+    deliveries = Deliveries(agenda.history)
+    with agenda.transaction():
+        for run_id, given in deliveries.take_untold():
+            run = agenda.history.get(run_id)
+            assert run
+            if given is not None:
+                agenda.remember(run.job, "targets", json.dumps(given))
+            for target in _jobs_targets(base, agenda, run.job) if given is None else given:
+                if event := _event(run, target, agenda):
+                    deliveries.add(run_id, run.job, event, target, now)
+
+
+def _event(run: Run, target: Target, agenda: Agenda) -> str | None:
+    if target.kind == "heartbeat":
+        if run.outcome is Outcome.MISSED:  # the silence has said so
+            return None
+        return "result" if run.outcome in (Outcome.OK, Outcome.SKIPPED) else "failure"
+    events = _events(run, f"told {crc32(repr(target).encode()):x}", agenda)
+    return next((event for event in events if event in target.on), None)
+
+
+def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
+    """Those that the run is news of, the most telling first."""
+    if run.outcome in (Outcome.SKIPPED, Outcome.STOPPED):
+        return []
+    if run.outcome is Outcome.OK:
+        scopes = [run.job, EVERY_JOB] if run.tokens else [run.job]
+        troubles = [agenda.recall(scope, key) for scope in scopes]
+        for scope in scopes:
+            agenda.remember(scope, key, None)
+        agenda.remember(run.job, f"{key} missed", None)
+        return ["recovery", "result"] if any(troubles) else ["result"]
+
+    event = {Outcome.MISSED: "missed", Outcome.LIMITED: "limited"}.get(run.outcome, "failure")
+    scope, trouble = run.job, f"{run.outcome} {re.split('[:;(]', run.reason)[0]}"
+    if run.outcome is Outcome.MISSED:
+        key, trouble = f"{key} missed", "missed"
+    elif run.outcome in (Outcome.LIMITED, Outcome.AUTH):  # these are the account's, not the job's
+        scope, trouble = EVERY_JOB, run.outcome
+    is_news = agenda.recall(scope, key) != trouble or bool(run.last_straw)
+    agenda.remember(scope, key, trouble)
+    return [event] if is_news else []
+
+
+def _jobs_targets(base: Path, agenda: Agenda, name: str) -> list[Target]:
+    with suppress(UserError):
+        if (file := JobFiles(base).read(name)) and file.job:
+            return targets.of_job(file.job, base)
+        return load_targets(agenda.recall(name, "targets") or "null") or [*targets.defaults(base)]
+    return []

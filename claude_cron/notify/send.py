@@ -1,0 +1,127 @@
+"""One message to one target."""
+
+import json
+import logging
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+from claude_cron.core.record import Run
+from claude_cron.core.target import Target
+from claude_cron.core.text import one_line, printable
+from claude_cron.core.times import iso
+from claude_cron.run.variables import fill, of_run
+from claude_cron.store.base import open_private, write_atomically
+
+PATIENCE = 20
+
+
+class DeliveryError(Exception):
+    pass
+
+
+def send(target: Target, event: str, run: Run) -> None:
+    senders = {"url": _url, "webhook": _webhook, "run": _run, "file": _file, "heartbeat": _ping}
+    senders[target.kind](target, event, run)
+
+
+def _title(event: str, run: Run) -> str:
+    return one_line(f"{run.job}: {'recovered' if event == 'recovery' else run.outcome}")
+
+
+def _body(event: str, run: Run) -> str:
+    if event in ("result", "recovery"):
+        return printable(run.answer or run.summary or run.reason)
+    return printable("\n\n".join(filter(None, [run.reason, run.last_straw, run.answer])))
+
+
+def _json(event: str, run: Run) -> bytes:
+    return json.dumps(run.as_json() | {"event": event}).encode() + b"\n"
+
+
+def _url(target: Target, event: str, run: Run) -> None:
+    import apprise
+
+    logging.getLogger("apprise").disabled = True
+    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    if not service.add(target.address):
+        if target.address.startswith(("http://", "https://")):
+            return _webhook(target, event, run)
+        raise DeliveryError("Apprise does not understand the URL")
+    kinds = {"failure": apprise.NotifyType.FAILURE, "recovery": apprise.NotifyType.SUCCESS}
+    kind = apprise.NotifyType.INFO if event == "result" else apprise.NotifyType.WARNING
+    if not service.notify(
+        _body(event, run),
+        _title(event, run),
+        notify_type=kinds.get(event, kind),
+        body_format=apprise.NotifyFormat.TEXT,
+    ):
+        raise DeliveryError("the service did not take it")
+    return None
+
+
+def _webhook(target: Target, event: str, run: Run) -> None:
+    _post(
+        target.address,
+        _json(event, run),
+        {"Content-Type": "application/json"} | dict(target.headers),
+    )
+
+
+def _ping(target: Target, event: str, run: Run) -> None:
+    """As healthchecks.io expects. The answer is not sent along: it may be private."""
+    path, mark, query = target.address.partition("?")
+    suffix = {"start": "/start", "failure": "/fail"}.get(event)
+    url = f"{path.rstrip('/')}{suffix}{mark}{query}" if suffix else target.address
+    _post(url, b"" if event == "start" else run.outcome.encode(), {})
+
+
+def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
+    import requests
+
+    try:
+        # A redirect would take the headers elsewhere, and turn the POST into an empty GET.
+        with requests.post(
+            url, body, headers=headers, timeout=PATIENCE, allow_redirects=False, stream=True
+        ) as response:
+            status = response.status_code
+    except (requests.RequestException, ValueError) as error:  # their messages quote the URL
+        raise DeliveryError(type(error).__name__) from None
+    if not 200 <= status < 300:
+        raise DeliveryError(f"HTTP {status}")
+
+
+def _run(target: Target, event: str, run: Run) -> None:
+    with subprocess.Popen(
+        ["/bin/sh", "-c", target.address],
+        cwd=run.workdir or Path.home(),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as process:
+        try:
+            process.communicate(_json(event, run), PATIENCE)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            raise DeliveryError("timed out") from None
+    if process.returncode:
+        raise DeliveryError(f"exit status {process.returncode}")
+
+
+def _file(target: Target, event: str, run: Run) -> None:
+    variables = {name: value for name, value in of_run(run).items() if name not in run.event}
+    path = Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, variables)))
+    heading = f"{_title(event, run)} ({iso(run.started_at)[:19].replace('T', ' ')})"
+    content = {
+        "json": _json(event, run),
+        "markdown": f"## {heading}\n\n{_body(event, run)}\n\n".encode(),
+        "text": f"{heading}\n{_body(event, run)}\n\n".encode(),
+    }[target.format]
+    if target.append:
+        with open(open_private(path, os.O_WRONLY | os.O_APPEND), "ab") as file:
+            file.write(content)
+    else:
+        mode = path.stat().st_mode & 0o777 if path.exists() else 0o600
+        write_atomically(path.resolve(), content, mode)

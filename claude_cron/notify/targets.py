@@ -1,0 +1,71 @@
+"""Which targets a job has, and whether they can work."""
+
+import re
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.job import Job
+from claude_cron.core.target import Target, parse_targets
+from claude_cron.core.text import MAX_FILE_BYTES, decode
+from claude_cron.store.secrets import read_secrets
+
+_SECRET = re.compile(r"\$\{(\w+)\}")
+
+
+def defaults(base: Path) -> tuple[Target, ...]:
+    """Those in config.yaml, for the jobs that name none."""
+    path, line = base / "config.yaml", 1
+    if not path.exists():
+        return ()
+    from claude_cron.core import front_matter
+
+    try:
+        with path.open("rb") as file:
+            text = re.sub(r"(?m)^---\s*?$", "", decode(file.read(MAX_FILE_BYTES + 1)))
+        targets: tuple[Target, ...] = ()
+        for entry in front_matter.read(f"---\n{text}\n---").entries:
+            line = entry.line - 1
+            if entry.key.lower() != "notify":
+                raise ValueError(f"has `{entry.key}`, but its one setting is `notify`")
+            targets = parse_targets(entry.value or [])
+    except front_matter.LineError as error:
+        raise UserError(f"{path}:{error.line - 1}: {error}") from None
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}:{line}: {error}") from None
+    return targets
+
+
+def of_job(job: Job, base: Path) -> list[Target]:
+    heartbeat = [Target("heartbeat", job.heartbeat)] if job.heartbeat else []
+    return [*(defaults(base) if job.notify is None else job.notify), *heartbeat]
+
+
+def with_secrets(target: Target, base: Path) -> tuple[Target, dict[str, str]]:
+    """The target with each ${NAME} in its URL and headers filled in, and those secrets."""
+    if target.kind in ("run", "file"):
+        return target, {}
+    texts = target.address, *(value for _, value in target.headers)
+    secrets = read_secrets(base, _SECRET.findall("\n".join(texts)))
+    address, *values = (_SECRET.sub(lambda match: secrets[match[1]], text) for text in texts)
+    headers = tuple(zip((name for name, _ in target.headers), values, strict=True))
+    return target._replace(address=address, headers=headers), secrets
+
+
+def check(job: Job, base: Path) -> list[str]:
+    """What is wrong with the job's targets. Nothing is sent."""
+    try:
+        targets = [with_secrets(target, base)[0] for target in of_job(job, base)]
+    except UserError as error:
+        return [str(error)]
+    problems = []
+    for target in targets:
+        is_http = re.match(r"https?://[^/]", target.address)
+        if target.kind == "url" and not is_http:
+            import apprise
+
+            apprise.logger.disabled = True
+            if not apprise.Apprise().add(target.address):
+                problems.append(f"Apprise does not understand the {target.label} URL; check it")
+        elif target.kind in ("webhook", "heartbeat") and not is_http:
+            problems.append(f"the {target.kind} URL has to start with https:// or http://")
+    return problems

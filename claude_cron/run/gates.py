@@ -1,0 +1,59 @@
+"""Whether a run is needed at all: `enabled_if`, and `when_changed`."""
+
+import json
+from zlib import crc32
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.job import Job
+from claude_cron.core.text import MAX_FILE_BYTES, ending, one_line
+from claude_cron.run.journal import Journal
+from claude_cron.terminal.command import Ending, Shell
+
+PATIENCE = 60
+SHOWN = 50_000  # characters of a probe's output that a prompt gets
+
+
+def closed_gate(job: Job, shell: Shell) -> str | None:
+    for gate in job.enabled_if:
+        if (ended := shell.run(gate, PATIENCE)).status != 0:
+            return f"enabled_if `{one_line(gate)}`: {ended}"
+    return None
+
+
+class Probe:
+    """A command's output now, beside its output at the last successful run."""
+
+    def __init__(self, job: Job, command: str, shell: Shell, journal: Journal) -> None:
+        from hashlib import sha256
+
+        digest, start, errors = sha256(), bytearray(), bytearray()
+
+        def take(data: bytes) -> None:
+            digest.update(data)
+            start.extend(data[: MAX_FILE_BYTES - len(start)])
+
+        def complain(data: bytes) -> None:
+            errors[:] = (errors + data)[-4096:]
+
+        status = shell.stream(["/bin/sh", "-c", command], take, complain, timeout=PATIENCE)
+        if status != 0:
+            said = one_line(ending(errors.decode(errors="replace"), 200), 201)
+            problem = f"{job.spell('when_changed')} failed ({Ending(status, '')})"
+            raise UserError(problem + (f": {said}" if said else ""))
+        text = journal.redact(start.decode(errors="replace").replace("\0", "").rstrip("\n"))
+        self._now = digest.hexdigest(), text[:SHOWN] + "…" * (len(text) > SHOWN)
+        # Loops have no file, and two may well share a name.
+        self._key = f"probe {crc32(repr((command, job.workdir)).encode()):x}"
+        self._job, self._journal = job.name, journal
+        self._before = json.loads(journal.recall(job.name, self._key) or '["", ""]')
+
+    @property
+    def changed(self) -> bool:
+        return bool(self._now[0] != self._before[0])
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {"previous": self._before[1], "current": self._now[1]}
+
+    def dealt_with(self) -> None:
+        self._journal.remember(self._job, self._key, json.dumps(self._now))

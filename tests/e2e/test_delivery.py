@@ -1,0 +1,142 @@
+"""The user hears of each result, and of every run that failed or did not happen."""
+
+import json
+import time
+from contextlib import closing
+
+import pytest
+
+from tests.rig.api import say, usage_limit
+from tests.rig.receivers import Mail, Web
+from tests.rig.user import eventually
+
+
+@pytest.fixture
+def web():
+    with closing(Web()) as web:
+        yield web
+
+
+def all_told(cron):
+    eventually(lambda: not cron.processes())
+
+
+def test_loop_delivers_to_every_kind_of_target(cron, api, home, web):
+    home.write(".claude/cron/.env", "KEY=s3cret-key\n", 0o600)
+    api.replies = [say("<b>$(touch pwned)</b> \x1b[2Jdone")]
+    with closing(Mail()) as mail:
+        targets = [
+            f"mailto://127.0.0.1:{mail.port}?from=cron@example.com&to=me@example.com",
+            f"json://{web.host}/apprise",
+            f'{{webhook: "{web.url}/${{KEY}}", headers: {{X-Key: "${{KEY}}"}}}}',
+            "{run: cat > got.json}",
+            "{file: 'out/{{job}}.md'}",
+        ]
+        run = cron.run("go", "--name", "digest", *(f"--notify={target}" for target in targets))
+        all_told(cron)
+    (message,) = mail.messages
+    assert message["Subject"] == "digest: ok"
+    assert message.get_content_type() == "text/plain"
+    assert message.get_content().strip() == "<b>$(touch pwned)</b> done"
+    posts = {post.path: post for post in web.posts}
+    assert posts["/apprise"].json["message"] == "<b>$(touch pwned)</b> done"
+    assert posts["/s3cret-key"].headers["X-Key"] == "s3cret-key"
+    del run["status"]
+    assert posts["/s3cret-key"].json == run | {"event": "result"}
+    assert json.loads((home.project / "got.json").read_text()) == posts["/s3cret-key"].json
+    assert (home.project / "out/digest.md").read_text().startswith("## digest: ok (")
+    assert not (home.project / "pwned").exists()
+    assert b"s3cret-key" not in b"".join(p.read_bytes() for p in home.config.glob("cron/history*"))
+
+
+def test_failure_that_repeats_is_told_once_and_then_its_recovery(cron, home, web):
+    alarms = {"webhook": f"{web.url}/alarms", "on": ["failure", "recovery"]}
+    latest = {"file": "latest.json", "append": False}
+    cron.job("j", "date +%N; test -e fixed", notify=[{"webhook": web.url}, alarms, latest])
+    for fixed in False, False, True, True:
+        if fixed:
+            (home.project / "fixed").touch()
+        last = cron.execute("j")
+    all_told(cron)
+    assert web.events() == ["failure", "recovery", "result"]
+    assert web.events("/alarms") == ["failure", "recovery"]
+    assert json.loads((home.project / "latest.json").read_text())["id"] == last["id"]
+
+
+def test_default_targets_and_the_failure_that_pauses_a_job(cron, home, web):
+    home.write(".claude/cron/config.yaml", f"\ufeff---\r\nnotify:\r\n  - webhook: {web.url}\r\n")
+    cron.job("j", "false", every="0.5s", retries=1, retry_delay="0.01s", max_failures=3)
+    cron.job("quiet", "true", every="0.5s", notify=[])
+    daemon = cron.daemon()
+    daemon.expect(lambda: "j: paused" in daemon.err)
+    daemon.stop()
+    all_told(cron)
+    assert [(post.json["job"], post.json["attempt"]) for post in web.posts] == [("j", 2)] * 2
+
+
+def test_refused_delivery_is_retried_after_a_restart_without_running_again(cron, home, web):
+    web.statuses = [503]
+    cron.job("j", "echo x >> ran", notify={"webhook": web.url})
+    assert cron.execute("j")["outcome"] == "ok"
+    eventually(lambda: "HTTP 503" in cron("logs").out)
+    for process in cron.processes():
+        process.kill()
+    cron.daemon().expect(lambda: "result delivered" in cron("logs").out)
+    assert web.events() == ["result", "result"]
+    assert (home.project / "ran").read_text() == "x\n"
+
+
+def test_slow_target_delays_no_run_and_no_other_target(cron, web):
+    cron.job(
+        "j", "true", every="0.3s", notify=[{"webhook": f"{web.url}/slow"}, {"webhook": web.url}]
+    )
+    cron.daemon().expect(lambda: len(web.events()) >= 4)
+    assert web.events("/slow") == []
+
+
+def test_missed_runs_are_told_even_when_the_file_is_broken(cron, web):
+    path = cron.job("j", "true", every="0.5s", notify={"webhook": web.url, "on": "missed"})
+    daemon = cron.daemon()
+    daemon.expect(lambda: "ok" in cron.outcomes())
+    path.write_text("---\nevery: soon\n---\ntrue\n")
+    daemon.expect(lambda: cron.outcomes().count("missed") >= 2)
+    daemon.stop()
+    all_told(cron)
+    assert web.events() == ["missed"]
+    assert "j.md:2" in web.posts[0].json["reason"]
+
+
+def test_run_that_was_cut_off_is_told_at_the_next_start(cron, home, web):
+    cron.job("j", "touch begun; sleep 999", notify={"webhook": web.url})
+    running = cron.start("exec", "j")
+    running.expect((home.project / "begun").exists)
+    running.process.kill()
+    running.wait()
+    cron.daemon().expect(lambda: web.posts)
+    assert "cut off" in web.posts[0].json["reason"]
+
+
+def test_one_alert_for_a_limit_that_all_jobs_meet(cron, api, home, web):
+    home.use_subscription()
+    api.default = lambda request: usage_limit(time.time() + 9000)
+    for name in "ab":
+        assert cron.run(name, "--driver=print", "--notify", web.url)["outcome"] == "limited"
+    all_told(cron)
+    assert web.events() == ["limited"]
+
+
+def test_heartbeat(cron, web):
+    for script in "true", "false":
+        cron.job("j", script, heartbeat=f"{web.url}/abc?create=1")
+        cron.execute("j")
+    all_told(cron)
+    paths = [post.path.removesuffix("?create=1") for post in web.posts]
+    assert paths == ["/abc/start", "/abc", "/abc/start", "/abc/fail"]
+
+
+def test_target_that_cannot_work_is_refused_before_a_loop_starts(cron, api):
+    for target, named in ("nosuch://x", "Apprise"), ("ntfy://${TOPIC}", "TOPIC"), ("me", "webhook"):
+        done = cron("run", "go", "--notify", target)
+        assert done.status == 2
+        assert named in done.err
+    assert not api.requests
