@@ -1,0 +1,88 @@
+"""Whether the Desktop app is running. The Claude Code CLI has the same name, so the path tells."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import PureWindowsPath
+from typing import NamedTuple
+
+import psutil
+
+_APP_NAMES = {"Claude", "Claude.exe", "claude-desktop"}
+_SHARED_NAMES = {"claude", "claude.exe"}
+_APP_FOLDERS = {"windowsapps", "anthropicclaude", "claude.app", "claude-desktop"}
+_CLI_FOLDERS = {"claude-code", "node_modules", ".local"}
+_POLL_SECONDS = 0.25
+
+
+class AppState(NamedTuple):
+    name: str  # closed, running or unknown
+    detail: str = ""
+    process: psutil.Process | None = None
+
+    @property
+    def is_closed(self) -> bool:
+        return self.name == "closed"
+
+    def __str__(self) -> str:
+        if self.name == "unknown":
+            return f"Cannot tell whether Claude Desktop is running ({self.detail})"
+        return f"Claude Desktop is {self.name}" + (f" ({self.detail})" if self.detail else "")
+
+
+CLOSED = AppState("closed")
+
+
+def look() -> AppState:
+    psutil.process_iter.cache_clear()  # a process may have become another program
+    try:
+        return next(filter(None, map(_evidence, psutil.process_iter())), CLOSED)
+    except (psutil.Error, OSError) as error:
+        return AppState("unknown", f"cannot list the processes: {error}")
+
+
+def wait_for_change(state: AppState) -> None:
+    """Watching one process costs far less than listing them all."""
+    time.sleep(_POLL_SECONDS if state.process else 5)
+    with suppress(psutil.Error):
+        while state.process and state.process.is_running() and not _is_dead(state.process):
+            time.sleep(_POLL_SECONDS)
+
+
+def is_app(executable: str) -> bool:
+    path = PureWindowsPath(executable)  # which takes either kind of slash
+    folders = {part.lower() for part in path.parent.parts}
+    if path.name.lower() not in _SHARED_NAMES:
+        return path.name in _APP_NAMES
+    if os.path.exists(os.path.join(os.path.dirname(executable), "resources", "app.asar")):
+        return True  # an Electron program, wherever it was installed
+    return not folders & _CLI_FOLDERS and (path.name in _APP_NAMES or bool(folders & _APP_FOLDERS))
+
+
+def _evidence(process: psutil.Process) -> AppState | None:
+    with suppress(psutil.NoSuchProcess):
+        facts = process.as_dict(["name", "exe"])  # None for what we may not see
+        name, executable = facts["name"] or "", facts["exe"]
+        if is_app(executable or "") or _is_launcher(process, name):
+            state = AppState("running", f"process {process.pid}", process)
+        elif not executable and name.lower() in _SHARED_NAMES and _may_be_ours(process):
+            state = AppState("unknown", f"process {process.pid} hides its path", process)
+        else:
+            return None
+        return None if _is_dead(process) else state
+    return None
+
+
+def _is_launcher(process: psutil.Process, name: str) -> bool:
+    """Some Linux packages start the app by a script, in a stock Electron."""
+    if name.startswith("electron"):
+        return "claude-desktop" in " ".join(process.as_dict(["cmdline"])["cmdline"] or [])
+    return name == "claude-desktop"
+
+
+def _may_be_ours(process: psutil.Process) -> bool:
+    return process.as_dict(["username"])["username"] in (None, psutil.Process().username())
+
+
+def _is_dead(process: psutil.Process) -> bool:
+    return process.status() == psutil.STATUS_ZOMBIE

@@ -1,0 +1,101 @@
+"""The care folder, as Automizer lays it out: the queue, and what became of each request."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.text import one_line
+from claude_cron.desktop.files import Json, ListFile
+from claude_cron.desktop.plan import Step, Verdict, text_of, this_host
+from claude_cron.store.base import private_folder
+
+_LOCK_SECONDS = 60
+
+
+class Care:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.queue = ListFile(folder / "pending/pending-tasks.json", "pending")
+        self.applied = ListFile(folder / "pending/applied-tasks.json", "applied")
+        self.rejected = ListFile(folder / "pending/rejected-tasks.json", "rejected")
+        self.log = folder / "CARE-LOG.md"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        from filelock import FileLock, Timeout  # slow to import, and reading needs no lock
+
+        path = private_folder(self.queue.path.parent) / ".lock"
+        try:
+            with FileLock(path, timeout=_LOCK_SECONDS):
+                yield
+        except Timeout:
+            raise UserError(f"another claude-cron holds {path}; try again when it ends") from None
+
+    def settle(self, steps: list[Step]) -> None:
+        """Record the steps, then dequeue their requests. Safe to repeat after a crash."""
+        if not steps:
+            return
+        now = timestamp()
+        _record(
+            self.applied,
+            [_entry(s, appliedAt=now, previousValues=s.before) for s in steps if s.writes],
+        )
+        rejected = [step for step in steps if step.verdict == Verdict.REJECT]
+        _record(self.rejected, [_entry(s, rejectedAt=now, rejectedBecause=s.why) for s in rejected])
+        self._write_log(steps)
+        self._dequeue([step.request for step in steps])
+
+    def _write_log(self, steps: list[Step]) -> None:
+        with self.log.open("a+b") as file:
+            file.seek(0)
+            if steps[0].id.encode() not in file.read():
+                file.write(f"\n{account_of(steps, f'merge {steps[0].id}')}".encode())
+
+    def _dequeue(self, requests: list[Any]) -> None:
+        """The queue is read afresh: people and other tools add to it without the lock."""
+        done = Counter(map(_fingerprint, requests))
+        with self.queue.editing() as pending:
+            kept = []
+            for request in pending:
+                done[key := _fingerprint(request)] -= 1
+                if done[key] < 0:
+                    kept.append(request)
+            pending[:] = kept
+
+
+def timestamp() -> str:
+    return datetime.now().isoformat(timespec="seconds")
+
+
+def account_of(steps: list[Step], title: str) -> str:
+    """In Markdown."""
+    lines = [f"## {timestamp()} {one_line(this_host())}: {title}", ""]
+    for step in steps:
+        reason = one_line(text_of(step.request, "reason"))
+        lines.append(f"- {step}" + (f" ({reason})" if reason else ""))
+    return "\n".join(lines) + "\n"
+
+
+def record_ids(entries: list[Any]) -> set[str]:
+    return {text_of(entry, "recordId") for entry in entries}
+
+
+def _entry(step: Step, **outcome: Any) -> Json:
+    request = step.request if isinstance(step.request, dict) else {"request": step.request}
+    return request | outcome | {"recordId": step.id}
+
+
+def _record(file: ListFile, entries: list[Json]) -> None:
+    if entries:
+        with file.editing() as recorded:
+            known = record_ids(recorded)
+            recorded += [entry for entry in entries if entry["recordId"] not in known]
+
+
+def _fingerprint(request: Any) -> str:
+    return json.dumps(request, sort_keys=True)

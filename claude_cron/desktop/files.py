@@ -1,0 +1,69 @@
+"""JSON files that other programs and people write too, so all that we don't know is kept."""
+
+import json
+import stat
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from claude_cron.core.errors import UserError
+from claude_cron.store.base import write_atomically
+
+Json = dict[str, Any]
+
+
+def replace(path: Path, content: bytes) -> None:
+    """Write all or nothing, keeping the file's permissions and any link to it."""
+    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
+    write_atomically(path.resolve(), content, mode)
+
+
+def encode(document: Json) -> bytes:
+    # Half a surrogate pair has no UTF-8, and its backslash form is the JSON escape it came as.
+    text = json.dumps(document, indent=2, ensure_ascii=False)
+    return f"{text}\n".encode(errors="backslashreplace")
+
+
+class ListFile(NamedTuple):
+    """A file of the form `{key: [...]}`."""
+
+    path: Path
+    key: str
+
+    def parse(self, content: bytes) -> Json:
+        try:
+            document = json.loads(content, object_pairs_hook=_without_repeats)
+        except (ValueError, RecursionError) as error:
+            raise self._damaged(f"is not valid JSON ({error})") from None
+        if not isinstance(document, dict) or not isinstance(document.get(self.key), list):
+            raise self._damaged(f'is not of the form {{"{self.key}": [...]}}')
+        return document
+
+    def items(self) -> list[Any]:
+        return list(self._load()[self.key])
+
+    def objects(self) -> list[Json]:
+        return [item for item in self.items() if isinstance(item, dict)]
+
+    @contextmanager
+    def editing(self) -> Iterator[list[Any]]:
+        document = self._load()
+        yield document[self.key]
+        replace(self.path, encode(document))
+
+    def _load(self) -> Json:
+        content = self.path.read_bytes() if self.path.exists() else b""
+        return {self.key: []} if content.strip() in (b"", b"{}") else self.parse(content)
+
+    def _damaged(self, problem: str) -> UserError:
+        return UserError(f"{self.path} {problem}. It was left as it is; repair it and try again")
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
+    """Writing the file again would lose all but one value of a repeated key."""
+    if len(result := dict(pairs)) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f'the key "{key}" is repeated')
+    return result

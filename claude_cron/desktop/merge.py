@@ -1,0 +1,139 @@
+"""Applying the queue, so that neither the app nor a crash can lose a request or repeat one.
+
+A journal names the steps before the registry is replaced, and goes only when they are recorded
+and dequeued. Whoever finds one looks in the registry, with the app closed, for what took effect.
+"""
+
+import glob
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from claude_cron.core.errors import UserError
+from claude_cron.desktop.app import CLOSED, AppState
+from claude_cron.desktop.care import Care, record_ids
+from claude_cron.desktop.files import Json, ListFile, encode, replace
+from claude_cron.desktop.plan import Plan, Step, holds, plan, this_host
+from claude_cron.desktop.registry import Registry
+
+BACKUPS_KEPT = 20
+
+
+class Result(NamedTuple):
+    steps: list[Step]
+    app: AppState  # unless closed, what kept the rest of the queue from being applied
+    unconfirmed: bool = False  # a registry may hold changes that are still in the queue
+
+
+class _AppInTheWayError(Exception):
+    pass
+
+
+class Merger(NamedTuple):
+    registries: list[Registry]
+    care: Care
+    look_for_app: Callable[[], AppState]
+    allow_bypass: bool = False
+
+    def preview(self) -> list[Step]:
+        plans = plan(self.registries, self.care.queue.items(), self.allow_bypass)
+        return [step for each in plans for step in each.steps]
+
+    def has_work(self) -> bool:
+        return self.is_unfinished() or any(step.dequeues for step in self.preview())
+
+    def apply(self, wanted: Callable[[Any], bool] = lambda request: True) -> Result:
+        steps: list[Step] = []
+        try:
+            self._require_closed()
+            with self.care.locked():
+                for file in self.care.queue, self.care.applied, self.care.rejected:
+                    file.items()  # a damaged one stops us before anything is changed
+                for registry in self.registries:
+                    steps += self._recover(registry)
+                requests = list(filter(wanted, self.care.queue.items()))
+                for each in plan(self.registries, requests, self.allow_bypass):
+                    self._carry_out(each)
+                    steps += each.steps
+        except _AppInTheWayError as error:
+            return Result(steps, error.args[0], self.is_unfinished())
+        return Result(steps, CLOSED)
+
+    def _carry_out(self, plan: Plan) -> None:
+        steps = [step for step in plan.steps if step.dequeues]
+        if not steps:
+            return
+        journal = self._journal(plan.registry)
+        with journal.editing() as entries:
+            entries += map(vars, steps)
+        if any(step.writes for step in steps):
+            self._write(plan, journal.path)
+        self.care.settle(steps)
+        journal.path.unlink()
+
+    def _write(self, plan: Plan, journal: Path) -> None:
+        path, content = plan.registry.path, encode(plan.document)
+        backup = _back_up(path, plan.original)
+        for prompt, text in plan.new_prompts.items():
+            replace(prompt, text)
+        try:
+            self._require_closed()
+            if path.read_bytes() != plan.original:
+                raise UserError(f"another program has just changed {path}; apply again")
+        except (_AppInTheWayError, UserError):
+            journal.unlink()
+            raise
+        replace(path, content)
+        # An app that has started by now may have loaded either version: its exit will show which.
+        self._require_closed()
+        if path.read_bytes() != content:
+            replace(path, plan.original)
+            journal.unlink()
+            raise UserError(
+                f"{path} did not read back as written, so it was restored from {backup.name} "
+                "and the requests are still queued; check the disk, and apply again"
+            )
+
+    def _recover(self, registry: Registry) -> list[Step]:
+        """Finish a merge that was cut short. What did not take effect is still in the queue."""
+        journal = self._journal(registry)
+        if not journal.path.exists():
+            return []
+        self._require_closed()
+        steps = [Step(**entry) for entry in journal.items()]
+        tasks, recorded = registry.tasks(), record_ids(self.care.applied.items())
+        expected: dict[str, Json] = defaultdict(dict)
+        for step in steps:
+            if step.writes and step.id not in recorded:
+                expected[step.task] |= step.request["fields"]
+        lost = {name for name, values in expected.items() if not holds(tasks.get(name, {}), values)}
+        done = [step for step in steps if step.task not in lost]
+        self.care.settle(done)
+        journal.path.unlink()
+        return done
+
+    def is_unfinished(self) -> bool:
+        return any(self._journal(registry).path.exists() for registry in self.registries)
+
+    def _journal(self, registry: Registry) -> ListFile:
+        """One for each machine and registry, as the care folder may be synced."""
+        key = hashlib.sha256(ascii([this_host().lower(), str(registry.path.resolve())]).encode())
+        name = f".merge-{key.hexdigest()[:12]}.json"
+        return ListFile(self.care.queue.path.with_name(name), "steps")
+
+    def _require_closed(self) -> None:
+        if not (state := self.look_for_app()).is_closed:
+            raise _AppInTheWayError(state)
+
+
+def _back_up(path: Path, content: bytes) -> Path:
+    """Automizer's names, with microseconds. Only backups named so are ever pruned."""
+    backup = path.with_name(f"{path.name}.backup-{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
+    ours = sorted(path.parent.glob(f"{glob.escape(path.name)}.backup-????????-??????-??????"))
+    replace(backup, content)
+    for old in ours[: 1 - BACKUPS_KEPT]:
+        old.unlink()
+    return backup

@@ -1,0 +1,78 @@
+"""Where the app keeps its registries and prompts, and where the queue is."""
+
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from claude_cron.core.errors import UserError
+from claude_cron.desktop.registry import CODE, COWORK, Registry
+
+_STORE_FOLDERS = {"local-agent-mode-sessions": COWORK, "claude-code-sessions": CODE}
+
+
+def data_roots(platform: str = sys.platform) -> list[Path]:
+    if platform == "win32":
+        local = _folder("LOCALAPPDATA", "AppData/Local")
+        packages = [
+            package / "LocalCache/Roaming/Claude"
+            for family in ("Claude_*", "AnthropicPBC.Claude_*")
+            for package in sorted((local / "Packages").glob(family))
+        ]
+        return [_folder("APPDATA", "AppData/Roaming") / "Claude", *packages, local / "Claude-Data"]
+    if platform == "darwin":
+        return [Path.home() / "Library/Application Support/Claude"]
+    return [_folder("XDG_CONFIG_HOME", ".config") / "Claude", Path.home() / ".claude-desktop"]
+
+
+def claude_config() -> Path:
+    return _folder("CLAUDE_CONFIG_DIR", ".claude")
+
+
+def default_care_dir() -> Path:
+    roots = [folder / "Claude/Scheduled" for folder in (_documents(), Path.home())]
+    in_use = [root for root in roots if (root / "_care").is_dir()]
+    return (in_use or [root for root in roots if root.is_dir()] or roots)[0] / "_care"
+
+
+def find_registries(given: Sequence[Path], care_dir: Path) -> list[Registry]:
+    """Those given, or else all on this machine. Cowork's come first."""
+    paths = given or [
+        path
+        for root in data_roots()
+        for store in _STORE_FOLDERS
+        for path in sorted(root.glob(f"{store}/*/*/scheduled-tasks.json"))
+    ]
+    distinct = {path.resolve(): _registry(path, care_dir) for path in paths}
+    return sorted(distinct.values(), key=lambda registry: registry.store != COWORK)
+
+
+def of_one_account(registries: list[Registry], were_given: bool) -> list[Registry]:
+    """The newest file need not be that of the account in use, so the user has to choose."""
+    same_store = len({registry.store for registry in registries}) < len(registries)
+    if same_store or (not were_given and len({r.account for r in registries}) > 1):
+        choices = "".join(f'\n  --registry "{r.path}"  ({r.store})' for r in registries)
+        raise UserError(f"there are several accounts' tasks; choose at most one a store:{choices}")
+    return registries
+
+
+def _registry(path: Path, care_dir: Path) -> Registry:
+    store = _STORE_FOLDERS.get(path.parent.parent.parent.name)
+    account = f"{path.parent.parent.name}/{path.parent.name}" if store else ""
+    prompts = claude_config() / "scheduled-tasks" if store == CODE else care_dir.parent
+    return Registry(path, store or COWORK, account, prompts)
+
+
+def _folder(variable: str, under_home: str) -> Path:
+    return Path(os.environ.get(variable) or Path.home() / under_home).absolute()
+
+
+def _documents() -> Path:
+    if sys.platform == "win32":  # where it is often moved into OneDrive
+        import winreg
+
+        name = r"Software\Microsoft\Windows\CurrentVersion\Explorer\User Shell Folders"
+        with suppress(OSError), winreg.OpenKey(winreg.HKEY_CURRENT_USER, name) as key:
+            return Path(os.path.expandvars(winreg.QueryValueEx(key, "Personal")[0]))
+    return Path.home() / "Documents"

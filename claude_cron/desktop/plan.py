@@ -1,0 +1,211 @@
+"""What each request would do to one registry. Nothing is written here."""
+
+import os
+import platform
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from enum import StrEnum
+from pathlib import Path
+from typing import Any
+
+from claude_cron.core.text import one_line
+from claude_cron.desktop import prompt
+from claude_cron.desktop.files import Json
+from claude_cron.desktop.registry import CODE, STORES, TASKS, Registry, by_id, moment
+from claude_cron.desktop.request import BYPASS, Request, parse, show
+
+PATIENCE = timedelta(days=7)  # with a request for a task that is not there
+
+
+class Verdict(StrEnum):
+    CHANGE = "change"
+    CREATE = "create"
+    SKIP = "skip"
+    REJECT = "reject"
+    WAIT = "wait"  # for its task to appear, or for consent
+    LEAVE = "leave"  # to another machine, store or account
+
+
+@dataclass
+class Step:
+    request: Any  # as it stands in the queue
+    verdict: str
+    why: str = ""
+    before: Json | None = None
+    id: str = field(default_factory=lambda: os.urandom(8).hex())
+
+    @property
+    def task(self) -> str:
+        return text_of(self.request, "taskId")
+
+    @property
+    def writes(self) -> bool:
+        return self.verdict in (Verdict.CHANGE, Verdict.CREATE)
+
+    @property
+    def dequeues(self) -> bool:
+        return self.verdict not in (Verdict.WAIT, Verdict.LEAVE)
+
+    def __str__(self) -> str:
+        what = difference(self.request["fields"], self.before) if self.writes else self.why
+        return one_line(f"{self.verdict} {self.task or show(self.request)}: {what}", 2000)
+
+
+def difference(fields: Json, before: Json | None) -> str:
+    return ", ".join(
+        f"{name} {f'{show(before.get(name))} -> ' if before else ''}{show(value)}"
+        for name, value in fields.items()
+    )
+
+
+def text_of(raw: Any, key: str) -> str:
+    value = raw.get(key) if isinstance(raw, dict) else None
+    return value if isinstance(value, str) else ""
+
+
+def this_host() -> str:
+    return os.environ.get("COMPUTERNAME", "").strip() or platform.node().partition(".")[0]
+
+
+def why_elsewhere(raw: Any, registry: Registry) -> str:
+    """Why a request, or a record of one, is not for this registry. Empty if it is."""
+    host, store, account = (text_of(raw, key).strip() for key in ("host", "store", "account"))
+    if host and host.lower() != this_host().lower():
+        return f"it is for the machine {host}, and this is {this_host() or 'one with no name'}"
+    if store in STORES and store != registry.store:
+        return f"it is for the {store} store, and this is {registry.store}"
+    if account and registry.account and account != registry.account:
+        return f"it is for the account {account}"
+    return ""
+
+
+class Plan:
+    """A registry's content, as the requests added so far would leave it."""
+
+    def __init__(self, registry: Registry, allow_bypass: bool) -> None:
+        self.registry = registry
+        self.original = registry.path.read_bytes()
+        self.document = registry.parse(self.original)
+        self.tasks = by_id(self.document[TASKS])
+        self.steps: list[Step] = []
+        self.new_prompts: dict[Path, bytes] = {}
+        self._allow_bypass = allow_bypass
+        self._taken = {name.lower() for name in self.tasks}  # a disk may ignore case
+        self._waiting: dict[tuple[str, str], list[Step]] = defaultdict(list)
+
+    def add(self, raw: Any) -> Step:
+        if why := why_elsewhere(raw, self.registry):
+            step = Step(raw, Verdict.LEAVE, why)
+        else:
+            try:
+                step = self._decide(raw, parse(raw))
+                self._keep_order(step)
+            except ValueError as error:
+                step = Step(raw, Verdict.REJECT, str(error))
+        self.steps.append(step)
+        return step
+
+    def _decide(self, raw: Json, request: Request) -> Step:
+        task = self.tasks.get(request.task, {})
+        if not task and not request.creates:
+            if (asked := moment(raw.get("requestedAt"))) and datetime.now() - asked > PATIENCE:
+                raise ValueError(f"there is no such task, after {PATIENCE.days} days")
+            return Step(raw, Verdict.WAIT, "there is no such task")
+        if not request.undoes:
+            _check_folders(request.fields.get("userSelectedFolders", []))
+        raises = request.fields.get("permissionMode") == BYPASS != task.get("permissionMode")
+        if raises and not self._allow_bypass:
+            return Step(raw, Verdict.WAIT, f"{BYPASS} needs `desktop apply --allow-bypass`")
+        return self._create(raw, request) if request.creates else self._change(raw, request, task)
+
+    def _change(self, raw: Json, request: Request, task: Json) -> Step:
+        if holds(task, request.fields):
+            return Step(raw, Verdict.SKIP, "it is already so")
+        if request.undoes and not holds(task, request.undoes):
+            now = difference({name: task.get(name) for name in request.undoes}, None)
+            raise ValueError(f"it has been edited since, and now has {now}; use `desktop set`")
+        if request.fields.get("cronExpression") and task.get("fireAt"):
+            raise ValueError("it runs once, at a set time; give it a schedule in the app")
+        if "userSelectedFolders" in request.fields and self.registry.store == CODE:
+            raise ValueError("a Code-tab task's working folder can be changed only in the app")
+        before = {name: task.get(name) for name in request.fields}
+        _update(task, request.fields)
+        return Step(raw, Verdict.CHANGE, before=before)
+
+    def _create(self, raw: Json, request: Request) -> Step:
+        if request.task in self._taken:
+            raise ValueError("a task has that name already; choose another, or use `desktop set`")
+        task = {
+            "id": request.task,
+            "enabled": True,
+            "filePath": str(self.registry.new_prompt(request.task)),
+            "createdAt": int(datetime.now().timestamp() * 1000),
+            "userSelectedFolders": [],
+            "permissionMode": "auto",
+            "disableJitter": False,
+        }
+        _update(task, request.fields)
+        if self.registry.store == CODE and (folders := request.fields.get("userSelectedFolders")):
+            if len(folders) > 1:
+                raise ValueError("a Code-tab task works in one folder; give only that")
+            task["cwd"] = folders[0]
+        self._plan_prompt(request)
+        self.document[TASKS].append(task)
+        self.tasks[request.task] = task
+        self._taken.add(request.task)
+        return Step(raw, Verdict.CREATE)
+
+    def _plan_prompt(self, request: Request) -> None:
+        path = self.registry.new_prompt(request.task)
+        if os.path.lexists(path):
+            if request.body not in ("", prompt.read(path).body):
+                raise ValueError(f"{path} holds another prompt; move it away, or give no body")
+        elif path.parent.is_file():
+            raise ValueError(f"the file {path.parent} is in the way; choose another name")
+        elif request.body:
+            self.new_prompts[path] = prompt.render(request.task, request.description, request.body)
+        else:
+            raise ValueError(f"a new task needs a prompt: --body-file, skillBody, or {path}")
+
+    def _keep_order(self, step: Step) -> None:
+        """A request that waits must not, when its time comes, undo one made after it."""
+        for name in step.request["fields"]:
+            if step.verdict == Verdict.WAIT:
+                self._waiting[step.task, name].append(step)
+                continue
+            for earlier in self._waiting.pop((step.task, name), []):
+                earlier.verdict = Verdict.REJECT
+                earlier.why = f"a later request set {name} while this one waited"
+
+
+def plan(registries: list[Registry], requests: list[Any], allow_bypass: bool) -> list[Plan]:
+    """A plan for each registry. A request that names no store goes to the first with its task."""
+    plans = [Plan(registry, allow_bypass) for registry in registries]
+    for raw in requests:
+        possible = [p for p in plans if not why_elsewhere(raw, p.registry)] or plans
+        having = [p for p in possible if text_of(raw, "taskId") in p.tasks]
+        (having or possible)[0].add(raw)
+    return plans
+
+
+def holds(task: Json, fields: Json) -> bool:
+    """The type counts too: to the app, 0 is not false."""
+    return all(
+        task.get(name) == value and type(task.get(name)) is type(value)
+        for name, value in fields.items()
+    )
+
+
+def _update(task: Json, fields: Json) -> None:
+    for name, value in fields.items():
+        if value is None:
+            task.pop(name, None)  # a null could make the app reject the whole file
+        else:
+            task[name] = value
+
+
+def _check_folders(folders: list[str]) -> None:
+    for folder in folders:
+        if not os.path.isabs(folder) or not os.path.isdir(folder):
+            raise ValueError(f"{show(folder)} is not the full path of a folder on this machine")

@@ -1,0 +1,52 @@
+"""The app's list of tasks, for one store and one account."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from claude_cron.desktop.files import Json, ListFile
+
+STORES = COWORK, CODE = "cowork", "code"
+TASKS = "scheduledTasks"
+
+
+class Registry(NamedTuple):
+    path: Path
+    store: str
+    account: str  # empty for a file outside the app's folders
+    prompts: Path
+
+    def parse(self, content: bytes) -> Json:
+        return ListFile(self.path, TASKS).parse(content)
+
+    def entries(self) -> list[Any]:
+        return list(self.parse(self.path.read_bytes())[TASKS])
+
+    def tasks(self) -> dict[str, Json]:
+        return by_id(self.entries())
+
+    def new_prompt(self, slug: str) -> Path:
+        return self.prompts / slug / "SKILL.md"
+
+    def prompt_of(self, task: Json) -> Path:
+        path = task.get("filePath")
+        return Path(path) if path and isinstance(path, str) else self.new_prompt(task["id"])
+
+
+def has_id(entry: Any) -> bool:
+    return isinstance(entry, dict) and isinstance(entry.get("id"), str)
+
+
+def by_id(entries: Iterable[Any]) -> dict[str, Json]:
+    return {entry["id"]: entry for entry in entries if has_id(entry)}
+
+
+def moment(value: Any) -> datetime | None:
+    """The local time that epoch milliseconds or an ISO string stand for."""
+    with suppress(TypeError, ValueError, OverflowError, OSError):
+        is_text = isinstance(value, str)
+        seconds = datetime.fromisoformat(value).timestamp() if is_text else value / 1000
+        return datetime.fromtimestamp(seconds)
+    return None
