@@ -1,0 +1,155 @@
+"""`desktop`, and those of its commands that only read."""
+
+from datetime import datetime
+
+import click
+
+from claude_cron.cli.desktop_changes import apply, create, rollback, set_
+from claude_cron.cli.desktop_setup import skill
+from claude_cron.cli.desktop_shared import Site, say, say_json, say_table, with_site
+from claude_cron.cli.shared import Value, json_option
+from claude_cron.core import kinds
+from claude_cron.core.text import count
+from claude_cron.desktop import app, checks, places
+from claude_cron.desktop.files import Json
+from claude_cron.desktop.plan import difference, text_of, this_host
+from claude_cron.desktop.registry import moment
+
+
+@click.group(commands=[set_, create, apply, rollback, skill])
+def desktop() -> None:
+    """Manage Claude Desktop's scheduled tasks.
+
+    The app overwrites any edit made to its task list while it runs. So changes are queued at any
+    time, and applied while it is closed.
+
+    \b
+      claude-cron desktop set kiln-report --cron "10 7 * * *"
+      claude-cron desktop apply --wait
+    """
+
+
+@desktop.command()
+@with_site
+def paths(site: Site) -> None:
+    """Show where the registries, prompts and queue are."""
+    rows = [] if site.given else [("searched", root) for root in places.data_roots()]
+    for registry in site.found:
+        rows.append((f"{registry.store} registry", registry.path))
+        rows.append((f"{registry.store} prompts", registry.prompts))
+    care = site.care
+    rows += [(file.key, file.path) for file in (care.queue, care.applied, care.rejected)]
+    for what, path in [*rows, ("log", care.log)]:
+        say(f"{what:<17}{path}{'' if path.exists() else '  (not there)'}")
+
+
+@desktop.command("list")
+@json_option
+@with_site
+def list_(site: Site, as_json: bool) -> None:
+    """List the tasks of both stores."""
+    tasks = [t | {"store": r.store} for r in site.registries() for t in r.tasks().values()]
+    if as_json:
+        say_json(tasks)
+    else:
+        header = ["TASK", "STORE", "STATE", "SCHEDULE", "NEXT", "LAST RUN", "MODEL", "PERMISSIONS"]
+        none = "No tasks. Those that Cowork keeps on Anthropic's servers cannot be seen from here."
+        say_table(header, [_task_row(task) for task in tasks], none)
+
+
+def _task_row(task: Json) -> list[object]:
+    return [
+        task["id"],
+        task["store"],
+        "enabled" if task.get("enabled") else "disabled",
+        task.get("cronExpression") or ("once" if task.get("fireAt") else "by hand"),
+        _minute(checks.next_start(task, datetime.now())),
+        _minute(moment(task.get("lastRunAt"))),
+        task.get("model") or "-",
+        task.get("permissionMode") or "-",
+    ]
+
+
+def _minute(when: datetime | None) -> str:
+    return f"{when:%Y-%m-%d %H:%M}" if when else "-"
+
+
+@desktop.command()
+@json_option
+@click.option("--has-work", is_flag=True, help="Only exit: 0 if `apply` has work to do, else 1.")
+@with_site
+def status(site: Site, as_json: bool, has_work: bool) -> None:
+    """Show the queue, and whether the app is running."""
+    merger = site.merger()
+    if has_work:
+        raise click.exceptions.Exit(0 if merger.has_work() else 1)
+    state, steps, rejected = app.look(), merger.preview(), site.care.rejected.objects()
+    if as_json:
+        pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
+        say_json({"app": state.name, "host": this_host(), "pending": pending, "rejected": rejected})
+        return
+    say(f"{state}.")
+    say(f"{count(len(steps), 'request')} queued{', which would:' if steps else '.'}")
+    for step in steps:
+        asked = moment(text_of(step.request, "requestedAt"))
+        say(f"  {step}" + (f"  (queued {_minute(asked)})" if asked else ""))
+    if merger.is_unfinished():
+        say("A merge was cut short. The next `claude-cron desktop apply` finishes it.")
+    if rejected:
+        say(
+            f"{count(len(rejected), 'request')} rejected so far; see `claude-cron desktop history`."
+        )
+
+
+@desktop.command()
+@click.argument("slug", required=False)
+@click.option("-n", "limit", type=Value(kinds.COUNT), default="20", help="How many. Default: 20.")
+@json_option
+@with_site
+def history(site: Site, slug: str | None, limit: int, as_json: bool) -> None:
+    """List applied and rejected requests, oldest first."""
+    entries = site.care.applied.objects() + site.care.rejected.objects()
+    entries = sorted((e for e in entries if slug in (None, e.get("taskId"))), key=_when)[-limit:]
+    if as_json:
+        say_json(entries)
+    else:
+        rows = [_history_row(entry) for entry in entries]
+        say_table(["WHEN", "TASK", "BY", "WHAT"], rows, "Nothing has been applied or rejected.")
+
+
+def _when(entry: Json) -> str:
+    return text_of(entry, "appliedAt") or text_of(entry, "rejectedAt")
+
+
+def _history_row(entry: Json) -> list[str]:
+    fields, before = (
+        value if isinstance(value := entry.get(key), dict) else {}
+        for key in ("fields", "previousValues")
+    )
+    if because := text_of(entry, "rejectedBecause"):
+        what = f"rejected: {because}"
+    else:
+        what = ("" if before else "created: ") + difference(fields, before)
+    reason = text_of(entry, "reason")
+    return [
+        _minute(moment(_when(entry))),
+        text_of(entry, "taskId"),
+        text_of(entry, "requestedBy"),
+        f"{what} ({reason})" if reason else what,
+    ]
+
+
+@desktop.command()
+@json_option
+@with_site
+def check(site: Site, as_json: bool) -> None:
+    """Find broken, overdue and crowded tasks.
+
+    Also prompts without a task, and requests that are stuck. Exits 1 if there is anything.
+    """
+    findings = list(checks.examine(site.registries(), site.merger().preview(), datetime.now()))
+    if as_json:
+        say_json([finding._asdict() for finding in findings])
+    else:
+        say_table(["TASK", "PROBLEM", "DETAIL"], findings, "No problems found.")
+    raise click.exceptions.Exit(1 if findings else 0)

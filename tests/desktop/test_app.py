@@ -1,0 +1,58 @@
+import psutil
+import pytest
+
+from claude_cron.desktop.app import is_app
+from tests.desktop.rig import write
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"C:\Program Files\WindowsApps\Claude_1.2.3.0_x64__abc\app\claude.exe",
+        r"C:\Users\ada\AppData\Local\AnthropicClaude\app-1.2.3\claude.exe",
+        r"D:\Apps\Claude.exe",
+        "/Applications/Claude.app/Contents/MacOS/Claude",
+        "/usr/lib/claude-desktop/claude",
+        "/home/ada/.local/bin/claude-desktop",
+    ],
+)
+def test_the_app_is_known_by_its_path(path):
+    assert is_app(path)
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        r"C:\Users\ada\.local\bin\Claude.exe",
+        r"C:\Users\ada\AppData\Roaming\Claude\claude-code\2.1.0\claude.exe",
+        "/Users/ada/Library/Application Support/Claude/claude-code/2/claude.app/MacOS/claude",
+        "/Applications/Claude.app/Contents/Helpers/chrome-native-host",
+        "/home/ada/.local/share/claude/versions/2.1.0",
+        "/usr/local/bin/claude",
+    ],
+)
+def test_the_cli_and_helpers_are_not_the_app(path):
+    assert not is_app(path)
+
+
+def test_real_processes_of_one_name_are_told_apart(desktop, tmp_path):
+    desktop.start_app("bin/claude")
+    assert desktop.json("status")["app"] == "closed"
+    write(tmp_path / "elsewhere/resources/app.asar", "")
+    app = desktop.start_app("elsewhere/claude")
+    assert f"is running (process {app.process.pid})" in desktop("status")
+    app.quit()
+    assert desktop.json("status")["app"] == "closed"
+
+
+@pytest.mark.parametrize(("owner", "name"), [(psutil.Process, "exe"), (psutil, "pids")])
+def test_nothing_changes_when_we_cannot_tell(desktop, monkeypatch, owner, name):
+    def denied(*_):
+        raise psutil.AccessDenied
+
+    desktop("set", "kiln", "--disabled")
+    desktop.start_app("bin/claude")
+    monkeypatch.setattr(owner, name, denied)
+    before = desktop.files()
+    assert "Cannot tell" in desktop("apply")
+    assert desktop.files() == before
