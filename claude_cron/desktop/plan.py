@@ -53,10 +53,12 @@ class Step:
 
 
 def difference(fields: Json, before: Json | None) -> str:
-    return ", ".join(
+    changes = [
         f"{name} {f'{show(before.get(name))} -> ' if before else ''}{show(value)}"
         for name, value in fields.items()
-    )
+        if not before or not holds(before, {name: value})
+    ]
+    return ", ".join(changes) or "it was already so"
 
 
 def text_of(raw: Any, key: str) -> str:
@@ -120,9 +122,10 @@ class Plan:
         return self._create(raw, request) if request.creates else self._change(raw, request, task)
 
     def _change(self, raw: Json, request: Request, task: Json) -> Step:
-        if holds(task, request.fields):
+        is_so = holds(task, request.fields)
+        if is_so and not request.undoes:  # a rollback is recorded, so the next goes further back
             return Step(raw, Verdict.SKIP, "it is already so")
-        if request.undoes and not holds(task, request.undoes):
+        if request.undoes and not is_so and not holds(task, request.undoes):
             now = difference({name: task.get(name) for name in request.undoes}, None)
             raise ValueError(f"it has been edited since, and now has {now}; use `desktop set`")
         if request.fields.get("cronExpression") and task.get("fireAt"):

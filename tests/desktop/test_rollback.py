@@ -45,6 +45,15 @@ def test_a_later_edit_is_not_overwritten(desktop):
     assert desktop.tasks()["kiln"]["model"] == "mine"
 
 
+def test_a_change_undone_in_the_app_does_not_block_the_one_before(desktop):
+    set_and_apply(desktop, "--model", "a")
+    set_and_apply(desktop, "--disabled")
+    desktop.edit_in_app("kiln", enabled=True)
+    assert "already so" in desktop("rollback", "kiln")
+    desktop("rollback", "kiln")
+    assert "model" not in desktop.tasks()["kiln"]
+
+
 def test_going_back_to_bypass_needs_consent_and_to_a_mode_of_the_apps_does_not(desktop):
     for mode, flags in ("plan", []), ("bypassPermissions", ["--allow-bypass"]):
         desktop.edit_in_app("kiln", permissionMode=mode)
