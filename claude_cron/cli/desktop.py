@@ -5,9 +5,9 @@ from datetime import datetime
 import click
 
 from claude_cron.cli.desktop_changes import apply, create, rollback, set_
-from claude_cron.cli.desktop_setup import skill
-from claude_cron.cli.desktop_shared import Site, say, say_json, say_table, with_site
-from claude_cron.cli.shared import Value, json_option
+from claude_cron.cli.desktop_setup import install, skill, uninstall
+from claude_cron.cli.desktop_shared import Site, say_json, say_table, with_site
+from claude_cron.cli.shared import Value, json_option, say
 from claude_cron.core import kinds
 from claude_cron.core.text import count
 from claude_cron.desktop import app, checks, places
@@ -16,7 +16,7 @@ from claude_cron.desktop.plan import difference, text_of, this_host
 from claude_cron.desktop.registry import moment
 
 
-@click.group(commands=[set_, create, apply, rollback, skill])
+@click.group(commands=[set_, create, apply, rollback, install, uninstall, skill])
 def desktop() -> None:
     """Manage Claude Desktop's scheduled tasks.
 
@@ -78,16 +78,16 @@ def _minute(when: datetime | None) -> str:
 @json_option
 @click.option("--has-work", is_flag=True, help="Only exit: 0 if `apply` has work to do, else 1.")
 @with_site
-def status(site: Site, as_json: bool, has_work: bool) -> None:
+def status(site: Site, as_json: bool, has_work: bool) -> int:
     """Show the queue, and whether the app is running."""
     merger = site.merger()
     if has_work:
-        raise click.exceptions.Exit(0 if merger.has_work() else 1)
+        return 0 if merger.has_work() else 1
     state, steps, rejected = app.look(), merger.preview(), site.care.rejected.objects()
     if as_json:
         pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
         say_json({"app": state.name, "host": this_host(), "pending": pending, "rejected": rejected})
-        return
+        return 0
     say(f"{state}.")
     say(f"{count(len(steps), 'request')} queued{', which would:' if steps else '.'}")
     for step in steps:
@@ -99,6 +99,7 @@ def status(site: Site, as_json: bool, has_work: bool) -> None:
         say(
             f"{count(len(rejected), 'request')} rejected so far; see `claude-cron desktop history`."
         )
+    return 0
 
 
 @desktop.command()
@@ -142,7 +143,7 @@ def _history_row(entry: Json) -> list[str]:
 @desktop.command()
 @json_option
 @with_site
-def check(site: Site, as_json: bool) -> None:
+def check(site: Site, as_json: bool) -> int:
     """Find broken, overdue and crowded tasks.
 
     Also prompts without a task, and requests that are stuck. Exits 1 if there is anything.
@@ -152,4 +153,4 @@ def check(site: Site, as_json: bool) -> None:
         say_json([finding._asdict() for finding in findings])
     else:
         say_table(["TASK", "PROBLEM", "DETAIL"], findings, "No problems found.")
-    raise click.exceptions.Exit(1 if findings else 0)
+    return 1 if findings else 0

@@ -7,7 +7,8 @@ from typing import Any
 
 import click
 
-from claude_cron.cli.desktop_shared import Site, say, with_site
+from claude_cron.cli.desktop_shared import Site, with_site
+from claude_cron.cli.shared import say
 from claude_cron.core.errors import UserError
 from claude_cron.core.text import count
 from claude_cron.desktop import app, prompt
@@ -15,7 +16,7 @@ from claude_cron.desktop.care import account_of
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.merge import Merger, Result
 from claude_cron.desktop.plan import Step, Verdict, difference
-from claude_cron.desktop.queueing import enqueue, home_of, rollback_of
+from claude_cron.desktop.queueing import home_of, queueing, rollback_of
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES
 
@@ -25,7 +26,7 @@ _bypass_option = click.option(
 _by_option = click.option("--by", metavar="NAME", default="claude-cron", help="Who asks.")
 
 
-def _request_options(command: Callable[..., None]) -> Callable[..., None]:
+def _request_options(command: Callable[..., Any]) -> Callable[..., Any]:
     options = [
         click.argument("slug"),
         click.option("--cron", help='Five fields in local time, such as "40 6 * * 1-5".'),
@@ -110,7 +111,8 @@ def _full_path(folder: str) -> str:
 
 
 def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
-    enqueue(site.care, registry, {"store": site.store} | draft)
+    with queueing(site.care, registry) as batch:
+        batch.add({"store": site.store} | draft)
     say(f"Queued: {draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
@@ -151,7 +153,7 @@ def apply(
         result = _apply_once_closed(merger) if wait else merger.apply()
         steps, summary = result.steps, _summary(result)
     for line in [*steps, summary]:
-        say(line)
+        say(str(line))
     if report:
         report.write_bytes(account_of(steps, summary).encode())
 
@@ -159,7 +161,8 @@ def apply(
 def _apply_once_closed(merger: Merger) -> Result:
     result = merger.apply()
     if not result.app.is_closed:
-        say(f"{result.app}. Waiting for it to quit; closing its window may leave it in the tray.")
+        hint = "closing its window may leave it in the tray"
+        say(f"{result.app}. Waiting for it to quit; {hint}.", err=True)
     done: list[Step] = []
     while not result.app.is_closed:
         done += [step for step in result.steps if step.dequeues]
@@ -186,17 +189,17 @@ def _summary(result: Result) -> str:
 @_bypass_option
 @_by_option
 @with_site
-def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> None:
+def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> int:
     """Undo a task's latest change. Again, the one before.
 
     It is queued like any request, and applied at once if the app is closed.
     """
     registry = home_of(slug, site.registries(), site.care)
     draft = rollback_of(slug, registry, site.care) | {"requestedBy": by}
-    request = enqueue(site.care, registry, draft)
+    with queueing(site.care, registry) as batch:
+        request = batch.add(draft)
     say(f"Queued: {request['reason']}")
     result = site.merger()._replace(allow_bypass=allow_bypass).apply(lambda raw: raw == request)
     for line in [*result.steps, _summary(result)]:
-        say(line)
-    if any(step.verdict == Verdict.REJECT for step in result.steps):
-        raise click.exceptions.Exit(1)
+        say(str(line))
+    return int(any(step.verdict == Verdict.REJECT for step in result.steps))

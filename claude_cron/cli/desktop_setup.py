@@ -1,22 +1,34 @@
 """`desktop skill`, `install` and `uninstall`."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
 import sys
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 import click
 
-from claude_cron.cli.desktop_shared import Site, say, with_site
+from claude_cron.cli.desktop_shared import Site, with_site
+from claude_cron.cli.shared import Value, base_option, say
+from claude_cron.core import front_matter, kinds
 from claude_cron.core.errors import UserError
-from claude_cron.desktop import places
+from claude_cron.desktop import places, windows
 from claude_cron.desktop.files import replace
 from claude_cron.desktop.plan import this_host
+from claude_cron.store.jobs import JobFiles
 
 ON_WINDOWS = sys.platform == "win32"
+_DESKTOP = "-P", "-m", "claude_cron", "desktop"
+# The daemon may be started without them.
+_SETTINGS = "CDA_SELF_PROTECT_PREFIX", "CLAUDE_CONFIG_DIR", "COMPUTERNAME", "XDG_CONFIG_HOME"
+
+_name_option = click.option(
+    "--name", default="desktop-apply", help="The job or scheduled task. Default: desktop-apply."
+)
 _print_option = click.option("--print", "only_print", is_flag=True, help="Show it instead.")
 
 
@@ -44,3 +56,61 @@ def skill(site: Site, only_print: bool, force: bool) -> None:
         replace(path, text.encode())
         say(f"Wrote {path}")
     say(f'A maintenance task\'s prompt can now be: "Follow {guide} in the role task-care."')
+
+
+@click.command()
+@click.option(
+    "--every",
+    type=Value(kinds.INTERVAL),
+    default="1m",
+    help="How often to look at the queue. Default: 1m.",
+)
+@_name_option
+@_print_option
+@base_option
+@with_site
+def install(site: Site, every: float, name: str, only_print: bool, base: Path) -> None:
+    """Apply the queue in the background, whenever the app quits.
+
+    By a job of our daemon, or on Windows by a scheduled task without a window.
+    """
+    site.registries()  # any choice has to be made now
+    apply = [*_DESKTOP, "apply", "--wait", *site.flags()]
+    if ON_WINDOWS:
+        definition = windows.task_definition(apply, every)
+        if only_print:
+            return say(definition.rstrip())
+        windows.register(name, definition)
+        return say(f"Registered the scheduled task {name}.")
+    fields = {
+        "description": "Applies queued changes to Claude Desktop's tasks",
+        "type": "shell",
+        "every": f"{every:.10g}s",
+        "from_end": True,  # a run lasts until the app quits
+        "enabled_if": shlex.join(
+            [sys.executable, *_DESKTOP, "status", "--has-work", *site.flags()]
+        ),
+        "env": {key: os.environ[key] for key in _SETTINGS if key in os.environ} or None,
+    }
+    script = f"exec {shlex.join([sys.executable, *apply])}"
+    if only_print:
+        return say(front_matter.write(fields, script).rstrip())
+    if JobFiles(base).read(name):
+        raise UserError(
+            f"the job {name} exists; `claude-cron desktop uninstall` it, or give --name"
+        )
+    say(f"Wrote {JobFiles(base).create(name, fields, script).path}")
+    return say("It needs the daemon: `claude-cron start`, or `claude-cron service install`.")
+
+
+@click.command()
+@_name_option
+@base_option
+@with_site
+def uninstall(site: Site, name: str, base: Path) -> None:
+    """Stop applying the queue in the background."""
+    if ON_WINDOWS:
+        windows.unregister(name)
+    else:
+        JobFiles(base).remove(name)
+    say(f"Removed {name}. The queue in {site.care.folder} is kept.")

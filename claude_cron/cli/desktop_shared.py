@@ -2,16 +2,15 @@
 
 import functools
 import json
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import click
 
-from claude_cron.cli.shared import print_table
+from claude_cron.cli.shared import print_table, say
 from claude_cron.core.errors import UserError
-from claude_cron.core.text import one_line, printable
+from claude_cron.core.text import one_line
 from claude_cron.desktop import app, places
 from claude_cron.desktop.care import Care
 from claude_cron.desktop.merge import Merger
@@ -42,7 +41,7 @@ class Site(NamedTuple):
         return Merger(self.registries(), self.care, app.look)
 
 
-def with_site(command: Callable[..., None]) -> Callable[..., None]:
+def with_site(command: Callable[..., int | None]) -> Callable[..., int | None]:
     """Adds the options that say where the files are, and passes them on as `site`."""
 
     @click.option(
@@ -62,14 +61,8 @@ def with_site(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def located(
         given: tuple[Path, ...], care_dir: Path | None, store: str | None, **options: Any
-    ) -> None:
-        try:
-            command(site=_locate(given, care_dir, store), **options)
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            problem = f"cannot use {error.filename or 'a file'} ({error.strerror})"
-            raise UserError(f"{problem}; put that right and try again") from None
+    ) -> int | None:
+        return command(site=_locate(given, care_dir, store), **options)
 
     return located
 
@@ -83,10 +76,6 @@ def _locate(given: Sequence[Path], care_dir: Path | None, store: str | None) -> 
     return Site(Care(folder), found, paths, store)
 
 
-def say(text: object) -> None:
-    click.echo(printable(str(text)))
-
-
 def say_json(value: Any) -> None:
     click.echo(json.dumps(value, indent=2))
 
@@ -97,7 +86,3 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[object]], if_empty:
         print_table(header, cells, lambda y, x, text: text)
     else:
         say(if_empty)
-
-
-def is_interactive() -> bool:
-    return sys.stdin.isatty() and sys.stdout.isatty()

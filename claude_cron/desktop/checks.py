@@ -11,7 +11,7 @@ from typing import NamedTuple
 from claude_cron.desktop import cron, prompt
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.plan import PATIENCE, Step, Verdict
-from claude_cron.desktop.registry import Registry, by_id, has_id, moment
+from claude_cron.desktop.registry import Registry, by_id, folders_of, has_id, moment
 from claude_cron.desktop.request import WHITELIST, check_value, is_protected, show
 
 _GRACE = timedelta(hours=1)  # the app starts each task some minutes late
@@ -78,13 +78,6 @@ def _missing(registry: Registry, task: Json) -> Iterator[tuple[str, str]]:
     for folder in folders_of(task):
         if not os.path.isdir(folder):
             yield "missing-folder", f"{folder} is not on this machine"
-
-
-def folders_of(task: Json) -> list[str]:
-    """The working folder first."""
-    granted = task.get("userSelectedFolders")
-    folders = [task.get("cwd"), *(granted if isinstance(granted, list) else [])]
-    return list(dict.fromkeys(folder for folder in folders if folder and isinstance(folder, str)))
 
 
 def _not_running(task: Json, now: datetime) -> Iterator[tuple[str, str]]:

@@ -1,6 +1,8 @@
 """Adding to the queue: changes, new tasks and rollbacks, each tried on the registry first."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from claude_cron.core.errors import UserError
 from claude_cron.desktop.care import Care, timestamp
@@ -24,22 +26,44 @@ def home_of(task: str, registries: list[Registry], care: Care) -> Registry:
     return having[0]
 
 
-def enqueue(care: Care, registry: Registry | None, draft: Json) -> Json:
-    """The request as it is queued: one that is already waiting, if that means the same."""
-    stamps = {"requestedAt": timestamp(), "host": this_host(), "id": os.urandom(8).hex()}
-    address = {"store": registry.store, "account": registry.account} if registry else {}
-    request = {key: value for key, value in (draft | stamps | address).items() if value}
+class Batch:
+    """Requests for one registry, or for one that cannot be seen from here."""
+
+    def __init__(self, registry: Registry | None, queued: list[Json]) -> None:
+        self.new: list[Json] = []
+        self._address = {"store": registry.store, "account": registry.account} if registry else {}
+        self._latest = {text_of(request, "taskId"): request for request in queued}
+        self._trial = plan([registry], queued, allow_bypass=True)[0] if registry else None
+
+    def add(self, draft: Json) -> Json:
+        """The request as it is queued: one that is already waiting, if that means the same."""
+        stamps = {"requestedAt": timestamp(), "host": this_host(), "id": os.urandom(8).hex()}
+        request = {key: value for key, value in (draft | stamps | self._address).items() if value}
+        latest = self._latest.get(task := draft["taskId"], {})
+        if all(latest.get(key) == request.get(key) for key in _MEANING):
+            return latest
+        if why := self._objection(request):
+            raise UserError(f"{task}: {why}")
+        self.new.append(request)
+        self._latest[task] = request
+        return request
+
+    def _objection(self, request: Json) -> str:
+        try:
+            parse(request)
+        except ValueError as error:
+            return str(error)
+        step = self._trial and self._trial.add(request)
+        return step.why if step and step.verdict == Verdict.REJECT else ""
+
+
+@contextmanager
+def queueing(care: Care, registry: Registry | None) -> Iterator[Batch]:
     with care.locked():
-        earlier = [
-            raw for raw in care.queue.objects() if raw.get("taskId") == request.get("taskId")
-        ]
-        if earlier and all(earlier[-1].get(key) == request.get(key) for key in _MEANING):
-            return earlier[-1]
-        if why := _objection(request, earlier, registry):
-            raise UserError(f"{draft['taskId']}: {why}")
-        with care.queue.editing() as pending:
-            pending.append(request)
-    return request
+        yield (batch := Batch(registry, care.queue.objects()))
+        if batch.new:
+            with care.queue.editing() as pending:
+                pending += batch.new
 
 
 def rollback_of(task: str, registry: Registry, care: Care) -> Json:
@@ -69,14 +93,3 @@ def rollback_of(task: str, registry: Registry, care: Care) -> Json:
 
 def _reference(change: Json) -> Json:
     return {"appliedAt": change.get("appliedAt"), "fields": change.get("fields")}
-
-
-def _objection(request: Json, earlier: list[Json], registry: Registry | None) -> str:
-    if registry:
-        step = plan([registry], [*earlier, request], allow_bypass=True)[0].steps[-1]
-        return step.why if step.verdict == Verdict.REJECT else ""
-    try:
-        parse(request)
-    except ValueError as error:
-        return str(error)
-    return ""

@@ -43,6 +43,13 @@ def by_id(entries: Iterable[Any]) -> dict[str, Json]:
     return {entry["id"]: entry for entry in entries if has_id(entry)}
 
 
+def folders_of(task: Json) -> list[str]:
+    """The working folder first."""
+    granted = task.get("userSelectedFolders")
+    folders = [task.get("cwd"), *(granted if isinstance(granted, list) else [])]
+    return list(dict.fromkeys(folder for folder in folders if folder and isinstance(folder, str)))
+
+
 def moment(value: Any) -> datetime | None:
     """The local time that epoch milliseconds or an ISO string stand for."""
     with suppress(TypeError, ValueError, OverflowError, OSError):

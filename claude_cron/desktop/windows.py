@@ -4,8 +4,8 @@ import subprocess
 import sys
 import tempfile
 from datetime import datetime
+from html import escape
 from pathlib import Path
-from xml.sax.saxutils import escape
 
 from claude_cron.core.errors import UserError
 

@@ -198,7 +198,7 @@ def test_sigkill_at_each_step_loses_nothing_and_repeats_nothing(desktop):
 def test_a_recorded_change_is_not_repeated_over_a_later_edit(desktop, monkeypatch):
     desktop("set", "kiln", "--model", "haiku")
     (desktop.care / "CARE-LOG.md").mkdir()  # stops the merge between recording and dequeuing
-    assert "CARE-LOG.md" in desktop("apply", status=2)
+    assert "CARE-LOG.md" in desktop("apply", status=1)
     assert "cut short" in desktop("status")
     (desktop.care / "CARE-LOG.md").rmdir()
     desktop.edit_in_app("kiln", model="opus")

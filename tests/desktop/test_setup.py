@@ -1,5 +1,11 @@
 import json
 import re
+import subprocess
+from xml.etree import ElementTree
+
+from claude_cron.cli import desktop_setup
+from claude_cron.store.jobs import JobFiles
+from tests.desktop.rig import write
 
 
 def test_the_skills_example_request_applies(desktop):
@@ -22,3 +28,41 @@ def test_an_edited_skill_is_replaced_only_by_force(desktop):
     assert path.read_text() == "mine"
     desktop("skill", "--force")
     assert path.read_text() == (desktop.care / "GUIDE-STUDIO.md").read_text()
+
+
+def test_the_installed_job_runs_only_when_there_is_work(desktop, monkeypatch):
+    monkeypatch.setenv("CDA_SELF_PROTECT_PREFIX", "")
+    care = ["--care-dir", desktop.home / "it's $HOME/_care"]
+    desktop("install", *care)
+    jobs = JobFiles(desktop.home / ".claude/cron")
+    job = jobs.get("desktop-apply").valid()
+    assert (job.type, job.every, job.from_end) == ("shell", 60, True)
+    assert job.env == {"CDA_SELF_PROTECT_PREFIX": "", "COMPUTERNAME": "STUDIO"}
+
+    def status_of(script):
+        return subprocess.run(["bash", "-c", script]).returncode
+
+    assert (status_of(*job.enabled_if), status_of(job.prompt)) == (1, 0)
+    desktop("set", "kiln", "--disabled", *care)
+    assert status_of(*job.enabled_if) == 0
+    assert "uninstall" in desktop("install", status=2)
+    desktop("uninstall")
+    assert jobs.names() == []
+
+
+def test_windows_gets_a_windowless_scheduled_task(desktop, monkeypatch):
+    script = '#!/bin/sh\necho "$1 $3" >> ~/calls; [ -z "$5" ] || /bin/cp "$5" ~/task.xml\n'
+    schtasks = write(desktop.home / "bin/schtasks", script)
+    schtasks.chmod(0o755)
+    monkeypatch.setenv("PATH", str(schtasks.parent))
+    monkeypatch.setattr(desktop_setup, "ON_WINDOWS", True)
+    desktop("install", "--every", "1h", "--care-dir", desktop.home / "R & D")
+    desktop("uninstall")
+    assert (desktop.home / "calls").read_text() == "/Create desktop-apply\n/Delete desktop-apply\n"
+    task = ElementTree.parse(desktop.home / "task.xml")
+    assert task.findtext(".//{*}Command").endswith("pythonw.exe")
+    assert task.findtext(".//{*}Arguments").endswith(f'--wait --care-dir "{desktop.home}/R & D"')
+    assert task.findtext(".//{*}Interval") == "PT60M"
+
+    schtasks.write_text("#!/bin/sh\necho Access is denied. >&2; exit 1\n")
+    assert "Access is denied" in desktop("install", status=2)
