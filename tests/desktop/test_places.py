@@ -27,8 +27,14 @@ def test_the_commands_need_nothing_that_windows_lacks(desktop):
         "set kiln --disabled",
         f"apply --ignore-app-state --registry {desktop.registry.name}",
     ]
-    commands += ["paths", "list", "status", "history", "check", "skill"]
-    script = [sys.executable, "-c", WITHOUT_POSIX, *(f"desktop {c}" for c in commands)]
+    commands += ["paths", "list", "status", "history", "check", "skill", "install --print"]
+    script = [
+        sys.executable,
+        "-c",
+        WITHOUT_POSIX,
+        *(f"desktop {c}" for c in commands),
+        "import desktop",
+    ]
     subprocess.run(script, check=True, cwd=desktop.registry.parent)
     assert desktop.tasks()["kiln"]["enabled"] is False
 
