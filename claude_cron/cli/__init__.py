@@ -33,6 +33,10 @@ COMMANDS = {
         "start": ("daemon", "Run the jobs on their schedules, in the foreground."),
         "service": ("daemon", "Have systemd or launchd keep the daemon running."),
     },
+    "Other schedulers": {
+        "desktop": ("desktop", "Manage Claude Desktop's scheduled tasks."),
+        "import": ("importers", "Turn another scheduler's tasks into paused jobs."),
+    },
     "What happened": {
         "history": ("past", "List past runs."),
         "logs": ("past", "Show an account of a run."),
