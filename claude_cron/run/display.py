@@ -119,7 +119,7 @@ class Live(Display):
 
     def __init__(self, reactor: Reactor, mirror: Mirror) -> None:
         self._reactor, self.mirror = reactor, mirror
-        self._last = self._doing = self._run = ""
+        self._last = self._doing = self._run = self._aside = ""
         self._until: float | None = None
 
     def began(self, run: Run) -> None:
@@ -135,12 +135,13 @@ class Live(Display):
         self.answer(run.answer)
         if run.screen:
             self.mirror.print(paint(printable(run.screen)))
-        self._last = paint(headline(run), run.outcome)
+        self._last, self._aside = paint(headline(run), run.outcome), remark(run)
         self.mirror.print(" · ".join(filter(None, [self._last, remark(run)])))
         self._redraw()
 
     def note(self, text: str) -> None:
         self.mirror.print(paint(printable(text)))
+        self._aside = one_line(text)
 
     def activity(self, text: str, deadline: float | None = None) -> None:
         self._doing = self._run + one_line(text)
@@ -163,6 +164,8 @@ class Live(Display):
             doing += f" {format_duration(math.ceil(left))}"
             if left:
                 self._reactor.after(left % 1 or 1, self._redraw)
-        last = self._last if self.mirror.is_attached else ""  # or else it is the line above
-        parts = [last, doing and paint(f"{doing} · Ctrl+C stops")]
+        if self.mirror.is_attached:
+            parts = [self._last, paint(doing), paint(self._aside or "Ctrl+C stops")]
+        else:  # the rest is in the lines above
+            parts = [doing and paint(f"{doing} · Ctrl+C stops")]
         self.mirror.set_status(" · ".join(filter(None, parts)))

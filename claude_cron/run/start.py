@@ -73,4 +73,4 @@ def _announce(what: str, runner: Runner, journal: Journal) -> None:
     job = runner.job
     env = {**runner.host.env, **dict.fromkeys(job.secrets, "set")}
     payer = program.payer(env) if job.type == "claude" else None
-    journal.note(" · ".join(filter(None, [f"{what} in {job.workdir}", payer])))
+    journal.note(" · ".join(filter(None, [what, payer, f"in {job.workdir}"])))

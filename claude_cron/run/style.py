@@ -19,7 +19,7 @@ _COLOURS = {
 
 def paint(text: str, outcome: Outcome | None = None) -> str:
     """The text in the outcome's colour, or dimmed without one."""
-    if os.environ.get("NO_COLOR"):
+    if not text or os.environ.get("NO_COLOR"):
         return text
     from colorama import Fore, Style
 

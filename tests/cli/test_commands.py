@@ -1,0 +1,104 @@
+"""Commands that need no Claude, and input that is refused before one starts."""
+
+import json
+from pathlib import Path
+
+import jsonschema
+import pytest
+
+from claude_cron import __version__
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "advice"),
+    [
+        (["restart", "0", "go"], 2, "longer than zero"),
+        (["clear", "soon", "go"], 2, "like 30s"),
+        (["restart", "-5m", "go"], 2, "not a duration"),
+        (["compact"], 2, "for example: claude-cron compact 2h"),
+        (["run", " "], 2, "PROMPT is empty"),
+        (["run", "exit"], 2, "request to quit"),
+        (["restart", "5m", "two", "words"], 2, "in quotes"),
+        (["run", "go", "--workdir", "nowhere"], 2, "no folder"),
+        (["run", "--prompt-file", "nowhere"], 2, "cannot read nowhere"),
+        (["run", "go", "--max-runs", "2"], 2, "--max-runs"),
+        (["clear", "1h", "go", "--until", "2020-01-01"], 2, "has passed"),
+        (["run", "go", "--", "--settings", "{"], 2, "--settings needs"),
+        (["run", "go", "--claude", "nosuch"], 127, "is not in "),
+        (["hisory"], 2, "did you mean history?"),
+        (["exec", "nosuch"], 2, "there is no job"),
+        (["logs", "7"], 2, "there is no run 7"),
+    ],
+)
+def test_bad_input_gets_one_line_of_advice(cron, api, arguments, status, advice):
+    done = cron(*arguments)
+    (line,) = done.err.splitlines()
+    assert (done.status, done.out) == (status, "")
+    assert advice in line
+    assert not api.requests
+
+
+def test_version(cron):
+    assert cron("-v").out == cron("run", "--version").out == f"claude-cron {__version__}\n"
+
+
+def test_life_of_a_job(cron, home):
+    assert "claude-cron new" in cron().out
+    made = cron("new", "digest", "--schedule", "15 7 * * mon", "--timezone", "Asia/Tokyo", "sum up")
+    assert "At 07:15 on Monday" in made.out
+    times = json.loads(cron("next", "digest", "-n", 2, "--from", "2027-01-01", "--json").out)
+    assert times == ["2027-01-04T07:15:00+09:00", "2027-01-11T07:15:00+09:00"]
+
+    path = home.config / "cron/digest.md"
+    before = path.read_text()
+    cron("pause", "digest")
+    assert "paused" in cron().out
+    cron("unpause", "digest")
+    assert path.read_text() == before
+    assert "daemon is not running" in cron().out
+
+    home.env["EDITOR"] = str(home.write("ed", '#!/bin/sh\necho > "$1"\n', 0o755))
+    assert cron("edit", "digest").status == 1
+    checked = cron("validate")
+    assert (checked.status, checked.out) == (1, "0 valid, 1 invalid\n")
+    assert checked.err.startswith(f"{path}:1: ")
+    assert Path(cron("rm", "digest").out.split()[-1]).exists()
+    assert not path.exists()
+
+
+def test_untrusted_folder_is_named_with_both_remedies(cron, home):
+    (home.project / "nested/.git").mkdir(parents=True)
+    (home.project / "plain").mkdir()
+    for name in "nested", "plain":
+        cron.job(name, "go", type="claude", workdir=f"~/project/{name}")
+    checked = cron("validate")
+    assert checked.status == 0
+    for text in checked.err, cron("status").out, cron.daemon().stop().err:
+        (warning,) = [line for line in text.splitlines() if "does not trust" in line]
+        assert "nested" in warning
+        assert "trust it, or set `driver: print`" in warning
+
+
+def test_local_zone_given_as_a_posix_rule(cron, home):
+    home.env["TZ"] = "CET-1CEST,M3.5.0,M10.5.0/3"
+    cron.job("j", "true", schedule="@daily")
+    assert (
+        cron("next", "j", "-n1", "--from", "2027-07-01", "--json").out
+        == '["2027-07-02T00:00:00+02:00"]\n'
+    )
+
+
+def test_ccrons_last_run_shows_until_we_have_one(cron, home):
+    cron.job("j", "true")
+    state = {"started_at": "2026-12-01T06:20:00.5+01:00", "duration_ms": 4000, "exit_code": 0}
+    home.write(".claude/cron/state/j.json", json.dumps(state | {"summary": "row 4 covered"}))
+    assert "row 4 covered" in cron("status").out
+
+
+def test_schema_and_reference_page_follow_the_declaration(cron):
+    schema = json.loads(cron("schema").out)
+    jsonschema.validate({"every": "5m", "allowed_tools": ["Read"], "enabled": False}, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"mode": "again"}, schema)
+    page = Path(__file__).parents[2] / "docs" / "fields.md"
+    assert page.read_text() == cron("schema", "--markdown").out

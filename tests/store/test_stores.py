@@ -1,0 +1,79 @@
+import os
+import sqlite3
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from claude_cron.core.errors import UserError
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
+from claude_cron.run.recovery import prune
+from claude_cron.store.history import History
+from claude_cron.store.memory import Memory
+from claude_cron.store.secrets import read_secrets
+
+
+def secret(folder, text):
+    (folder / ".env").write_bytes(text.encode())
+    (folder / ".env").chmod(0o600)
+    return read_secrets(folder, ["KEY"])["KEY"]
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("\ufeffKEY=a\r\n", "a"),
+        ("export KEY = a b  # why", "a b"),
+        ("KEY: a=b", "a=b"),
+        ("KEY=old\nKEY=", ""),
+        ('KEY="one\\ntwo\nthree"', "one\ntwo\nthree"),
+        ("KEY=pa${X}s$HOME#1", "pa${X}s$HOME#1"),
+        ("A=1\nKEY=${A}-$A-\\$A", "1-1-$A"),
+        ("A=1\nKEY='$A'", "$A"),
+    ],
+)
+def test_env_file(tmp_path, text, value):
+    assert secret(tmp_path, text) == value
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [('A=1\n\nKEY="hunter2', "line 3"), ("hunter2", "line 1"), ("A=1", "lacks KEY")],
+)
+def test_env_error_quotes_nothing(tmp_path, text, error):
+    with pytest.raises(UserError, match=error) as caught:
+        secret(tmp_path, text)
+    assert "hunter2" not in str(caught.value)
+
+
+def test_memory_keeps_every_concurrent_write_up_to_its_cap(tmp_path):
+    memory = Memory(tmp_path, "j")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: memory.append(str(n), cap=30), range(20)))
+    assert sorted(int(record.content) for record in memory.records()) == list(range(20))
+    memory.append("x" * 2_000_000, cap=3)
+    assert [len(record.content) > 2 for record in memory.records()] == [True, False, False]
+
+
+def test_retention_that_the_daemon_was_given_holds_for_every_command(tmp_path):
+    history, old = History(tmp_path), time.time() - 40 * 86400
+    history.save(Run(job="j", started_at=old, outcome=Outcome.OK))
+    (transcript := tmp_path / "transcripts/a.jsonl").parent.mkdir()
+    transcript.touch()
+    os.utime(transcript, (old, old))
+    for days in 0, 90:
+        prune(tmp_path, history, days)
+        os.utime(tmp_path / ".retention", (old, old))
+        prune(tmp_path, history)
+        assert history.get(1)
+        assert transcript.exists()
+    prune(tmp_path, history, 30)
+    assert not history.get(1)
+    assert not transcript.exists()
+
+
+def test_history_of_a_later_release_is_left_alone(tmp_path):
+    sqlite3.connect(tmp_path / "history.db").execute("PRAGMA user_version = 99")
+    with pytest.raises(UserError, match="newer claude-cron"):
+        History(tmp_path).get(1)
