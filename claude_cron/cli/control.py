@@ -8,14 +8,19 @@ from pathlib import Path
 import click
 
 from claude_cron.cli.past import open_history
-from claude_cron.cli.shared import base_option, job_argument, json_option, say, verbose_option
+from claude_cron.cli.shared import (
+    base_option,
+    job_argument,
+    json_option,
+    optional_job_argument,
+    say,
+    verbose_option,
+)
 from claude_cron.core.errors import BusyError, UserError
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.base import write_atomically
 from claude_cron.store.jobs import ALL_PAUSED, JobFiles
 from claude_cron.store.locks import Lock
-
-_optional_job = click.argument("name", metavar="[JOB]", required=False)
 
 
 @click.command("exec")
@@ -59,7 +64,7 @@ def stop(name: str, base: Path) -> None:
 
 
 @click.command()
-@_optional_job
+@optional_job_argument
 @click.option("--all", "everything", is_flag=True, help="All jobs, leaving their files alone.")
 @base_option
 def pause(name: str | None, everything: bool, base: Path) -> None:
@@ -72,7 +77,7 @@ def pause(name: str | None, everything: bool, base: Path) -> None:
 
 
 @click.command()
-@_optional_job
+@optional_job_argument
 @click.option("--all", "everything", is_flag=True, help="Undo `pause --all`.")
 @base_option
 def unpause(name: str | None, everything: bool, base: Path) -> None:

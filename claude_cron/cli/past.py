@@ -11,7 +11,7 @@ from pathlib import Path
 import click
 
 from claude_cron.cli.log_reader import LogReader
-from claude_cron.cli.shared import Value, base_option, json_option, print_table
+from claude_cron.cli.shared import Value, base_option, job_option, json_option, print_table
 from claude_cron.core import kinds
 from claude_cron.core.errors import UserError
 from claude_cron.core.record import Run
@@ -23,7 +23,6 @@ from claude_cron.store import lease
 from claude_cron.store.history import History
 from claude_cron.store.transcripts import Transcripts
 
-_job_option = click.option("--job", metavar="NAME", help="Only this job's runs.")
 _COUNT = Value(kinds.COUNT)
 
 
@@ -39,7 +38,7 @@ def open_history(base: Path) -> Iterator[History]:
 
 
 @click.command()
-@_job_option
+@job_option
 @click.option("-n", "limit", type=_COUNT, default="20", help="How many. Default: 20.")
 @json_option
 @base_option
@@ -73,7 +72,7 @@ def _row(run: Run) -> list[str]:
 
 @click.command()
 @click.argument("run_id", metavar="[RUN]", type=_COUNT, required=False)
-@_job_option
+@job_option
 @click.option("-n", "--tail", "limit", type=_COUNT, default="1", help="How many. Default: 1.")
 @click.option("-f", "--follow", is_flag=True, help="Go on showing lines and runs as they come.")
 @click.option("--raw", is_flag=True, help="One JSON object for each line, and for each record.")

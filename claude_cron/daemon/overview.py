@@ -12,15 +12,22 @@ from claude_cron.claude.trust import Trust
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
-from claude_cron.core.times import format_duration, iso
+from claude_cron.core.text import one_line
+from claude_cron.core.times import format_duration, format_moment, iso
 from claude_cron.daemon.scheduler import current_state, next_due
+from claude_cron.store import inquiry, lease
 from claude_cron.store.agenda import Agenda, JobState
+from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, HoldFile
 from claude_cron.store.jobs import JobFile, JobFiles
 from claude_cron.store.locks import Lock
 
 RECENT = 10
+NO_DAEMON = (
+    "The daemon is not running, so nothing will run. "
+    "Start it with `claude-cron start`, or for good with `claude-cron service install`."
+)
 _UNTROUBLED = Outcome.OK, Outcome.RUNNING, Outcome.STOPPED, Outcome.LIMITED
 
 
@@ -33,6 +40,8 @@ class JobView(NamedTuple):
     last: Run | None
     recent: list[Outcome]  # newest first
     problems: list[str]
+    doing: str  # the last line that its current run has logged
+    halt: str = ""  # why its limits have paused it, which is among the problems too
 
     @property
     def failures(self) -> int:
@@ -49,6 +58,7 @@ class JobView(NamedTuple):
             "recent_outcomes": self.recent,
             "recent_failures": self.failures,
             "problems": self.problems,
+            "doing": self.doing or None,
         }
 
 
@@ -57,6 +67,24 @@ class Overview(NamedTuple):
     daemon: int | None
     hold: Hold | None
     all_paused: bool
+    loops: list[JobView]  # what runs from flags, in some terminal
+    undelivered: dict[str, list[str]]  # by job or loop, which may be gone by now
+
+    def obstacles(self, now: float) -> list[str]:
+        """What keeps a daemon that runs from doing its work."""
+        found = []
+        if hold := self.hold:
+            found.append(f"Claude jobs hold until {format_moment(hold.until, now)}: {hold.reason}")
+        if self.all_paused:
+            found.append("All jobs are paused; `claude-cron unpause --all` resumes them.")
+        return found
+
+    def notices(self, now: float) -> list[str]:
+        """All that needs the user's attention."""
+        found = [problem for job in self.jobs for problem in job.problems]
+        found += [line for lines in self.undelivered.values() for line in lines]
+        found += self.obstacles(now)
+        return [*found, NO_DAEMON] if self.jobs and not self.daemon else found
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -64,25 +92,33 @@ class Overview(NamedTuple):
             "hold": self.hold and self.hold._asdict() | {"until": iso(self.hold.until)},
             "all_paused": self.all_paused,
             "jobs": [job.as_json() for job in self.jobs],
+            "loops": [loop.as_json() for loop in self.loops],
+            "undelivered": self.undelivered,
         }
 
 
 def survey(base: Path, history: History, now: float) -> Overview:
     files, agenda, trust = JobFiles(base), Agenda(history), Trust(os.environ)
-    states, queued = agenda.states(), {run.job for run in agenda.queued()}
+    states, queued = agenda.states(), {run.job: run.reason for run in agenda.queued()}
     all_paused, views = files.all_paused, []
     for file in files:
-        recent = history.recent_outcomes(file.name, RECENT)
-        last = history.get(recent[0][0]) if recent else _ccrons_last_run(base, file.name)
-        outcomes = [outcome for _, outcome in recent]
-        view = JobView(file.name, "", "", "broken", None, last, outcomes, problems(file, trust))
+        view = _from_history(base, history, file.name)
+        view = view._replace(state="broken", problems=problems(file, trust))
         if job := file.job:
             state = current_state(job, file.digest, states.get(job.name), now)
             view = _scheduled(view, job, state, all_paused, now)
-            if Outcome.RUNNING in outcomes or job.name in queued:
-                view = view._replace(state="running" if Outcome.RUNNING in outcomes else "queued")
+            if (running := Outcome.RUNNING in view.recent) or job.name in queued:
+                view = view._replace(state="running" if running else "queued")
+            if why := queued.get(job.name):
+                view.problems.append(f"{job.name} is queued: {why}")
         views.append(view)
-    return Overview(views, Lock.of_daemon(base).holder(), HoldFile(base).current(), all_paused)
+    fileless = {estate.job for estate in lease.living(base)} - {"", *(view.name for view in views)}
+    loops = [
+        _from_history(base, history, name)._replace(schedule="in a terminal")
+        for name in sorted(fileless)
+    ]
+    daemon, undelivered = Lock.of_daemon(base).holder(), Deliveries(history).troubles()
+    return Overview(views, daemon, HoldFile(base).current(), all_paused, loops, undelivered)
 
 
 def problems(file: JobFile, trust: Trust) -> list[str]:
@@ -94,13 +130,23 @@ def problems(file: JobFile, trust: Trust) -> list[str]:
     return found
 
 
+def _from_history(base: Path, history: History, name: str) -> JobView:
+    recent = history.recent_outcomes(name, RECENT)
+    last = history.get(recent[0][0]) if recent else _ccrons_last_run(base, name)
+    running = next((run_id for run_id, outcome in recent if outcome is Outcome.RUNNING), None)
+    doing = inquiry.latest_line(history, running).rpartition("\n")[2] if running else ""
+    state, outcomes = "running" if running else "active", [outcome for _, outcome in recent]
+    return JobView(name, "", "", state, None, last, outcomes, [], one_line(doing))
+
+
 def _scheduled(view: JobView, job: Job, state: JobState, all_paused: bool, now: float) -> JobView:
     every = job.every and f"every {format_duration(job.every)}"
     schedule = job.schedule or every or (job.at and f"at {job.at}") or "by hand"
     view = view._replace(description=job.description, schedule=schedule)
     if state.halted:
         resume = f"`claude-cron unpause {job.name}` resumes it"
-        view.problems.append(f"{job.name} is paused: {state.halted}; {resume}")
+        view = view._replace(halt=f"{job.name} is paused: {state.halted}; {resume}")
+        view.problems.append(view.halt)
     if state.halted or all_paused or not job.enabled:
         return view._replace(state="paused")
     state.seen = max(state.seen, now)
