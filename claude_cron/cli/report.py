@@ -1,0 +1,118 @@
+"""`report`: the morning's account."""
+
+import json
+import os
+import textwrap
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from claude_cron.cli.past import open_history
+from claude_cron.cli.shared import base_option, job_option, json_option, print_table, say
+from claude_cron.core.errors import UserError
+from claude_cron.core.record import Run
+from claude_cron.core.text import count, one_line, printable
+from claude_cron.core.times import format_duration, format_moment, parse_duration, parse_moment
+from claude_cron.daemon.overview import survey
+from claude_cron.report import tables
+from claude_cron.report.figures import Report
+from claude_cron.run.style import headline, paint, spending
+from claude_cron.store.base import open_private
+from claude_cron.store.inquiry import runs_since
+
+MOST_SETBACKS, MOST_ANSWERS, MOST_LINES, LONGEST_ANSWER = 30, 3, 20, 2000
+
+
+@click.command()
+@click.option(
+    "--since",
+    metavar="TIME",
+    default="12h",
+    help="A duration, a time of day such as 22:00, or a date and time. Default: 12h.",
+)
+@job_option
+@click.option(
+    "--html",
+    "page",
+    metavar="FILE",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write one self-contained page, with a timeline and the tokens of each run.",
+)
+@json_option
+@base_option
+def report(since: str, job: str | None, page: Path | None, as_json: bool, base: Path) -> None:
+    """Give an account of what ran, failed and was missed, with its answers, cost and tools."""
+    start = _start(since, now := time.time())
+    with open_history(base) as history:
+        notices = survey(base, history, now).notices(now)
+        account = Report(runs_since(history, start, job), start, now, notices)
+    if page:
+        from claude_cron.report.page import render
+
+        content = render(account).encode()
+        with open(open_private(page, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.write(content)
+        say(f"Wrote {page}", err=True)
+    if as_json:
+        click.echo(json.dumps(account.as_json()))
+    elif not page:
+        _tell(account, job)
+
+
+def _start(since: str, now: float) -> float:
+    with suppress(ValueError):
+        return now - max(parse_duration(since), 1)
+    try:
+        start = parse_moment(since, now - 86400)  # so that a time of day is its latest
+    except ValueError as error:
+        raise UserError(f"--since: {error}") from None
+    if start >= now:
+        raise UserError(f"--since: {since} is still to come; give a past time, such as 12h")
+    return max(start, 0)
+
+
+def _tell(account: Report, job: str | None) -> None:
+    total, since = account.total, format_moment(account.since, account.until)
+    if account.jobs:
+        runs = f"{count(len(total.runs), 'run')} in {format_duration(total.duration_s)}"
+        spent = spending(total.usage.tokens, total.cost_usd) + " estimated" * bool(total.cost_usd)
+        say(f"Since {since}: {runs} · {spent}\n{tables.outcomes_in_words(total)}")
+    else:
+        say(f"No runs{f' of {job}' if job else ''} since {since}; --since looks further back.")
+    if account.notices:
+        say("\n" + "\n".join(account.notices))
+    _tell_table(tables.setback_table(account, MOST_SETBACKS))
+    _tell_table(tables.job_table(account))
+    _tell_table(tables.tool_table(account))
+    if total.answered:
+        click.echo("\nAnswers")
+    for name, totals in account.jobs.items():
+        for run in (answered := totals.answered)[-MOST_ANSWERS:][::-1]:
+            _tell_answer(run, account.until)
+        _tell_left_out(len(answered) - MOST_ANSWERS, f"earlier from {one_line(name)}")
+
+
+def _tell_table(table: tables.Table) -> None:
+    def style(row: int, column: int, text: str) -> str:
+        return paint(text, table.outcomes[row]) if table.header[column] == "Outcome" else text
+
+    if table.rows:
+        click.echo(f"\n{table.title}")
+        print_table([heading.upper() for heading in table.header], table.rows, style)
+        _tell_left_out(table.left_out, "more")
+
+
+def _tell_answer(run: Run, now: float) -> None:
+    about = f"{one_line(run.job)} · {format_moment(run.started_at, now)} · ID {run.id}"
+    click.echo(f"{about} · {paint(headline(run), run.outcome)}")
+    answer = printable(run.answer).strip()
+    shown = "\n".join(answer[:LONGEST_ANSWER].split("\n")[:MOST_LINES])
+    rest = f"\n… the rest is in `claude-cron logs {run.id}`" * (shown != answer)
+    click.echo(textwrap.indent(shown + rest, "    "))
+
+
+def _tell_left_out(number: int, which: str) -> None:
+    if number > 0:
+        click.echo(paint(f"… and {number:,} {which}, in --json"))
