@@ -1,0 +1,64 @@
+"""What Claude Code says of itself, when asked in ways that reach no model."""
+
+import json
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+
+from claude_cron.claude import program
+from claude_cron.claude.trust import read_state
+from claude_cron.core.errors import UserError
+from claude_cron.terminal.command import Ending, Shell
+
+PATIENCE = 30
+OLDEST_TESTED = "2.1.150"
+
+
+def release(claude: str, shell: Shell) -> str:
+    ended = _ask(shell, claude, "--version")
+    if ended.status == 0 and (number := re.search(r"\d+\.\d+\.\d+", ended.output)):
+        return number[0]
+    raise UserError(f"`{claude} --version` names no release ({ended}); reinstall Claude Code")
+
+
+def is_older_than_tested(number: str) -> bool:
+    return [*map(int, number.split("."))] < [*map(int, OLDEST_TESTED.split("."))]
+
+
+def other_payer(claude: str, shell: Shell) -> str | None:
+    """Who pays, unless it is the user's plan. Raises if nobody does."""
+    ended, account = _ask(shell, claude, "auth", "status"), {}
+    with suppress(ValueError, TypeError):
+        account = dict(json.loads(ended.output))
+    if "loggedIn" not in account:
+        raise UserError(f"`{claude} auth status` gives no answer ({ended}); run it to see why")
+    if not account["loggedIn"]:
+        raise UserError("Claude Code is not signed in; run `claude auth login`")
+    if payer := program.payer(shell.env):
+        return payer
+    if source := account.get("apiKeySource"):
+        return f"the API key from {source} pays, not your plan"
+    provider = account.get("apiProvider", "firstParty")
+    return None if provider == "firstParty" else f"your {provider} account pays"
+
+
+def first_question(env: Mapping[str, str]) -> str | None:
+    """What the TUI would stop to ask in any folder, and how to settle it."""
+    state = read_state(env)
+    if not state.get("hasCompletedOnboarding"):
+        return "Claude Code has not been set up; run `claude` once and finish its onboarding"
+    # Whether it is this key that was approved, only a look at the key could tell.
+    if env.get("ANTHROPIC_API_KEY") and not state.get("customApiKeyResponses", {}).get("approved"):
+        remedies = "run `claude` once and approve it, or unset the variable"
+        return f"the key in ANTHROPIC_API_KEY has not been approved; {remedies}"
+    return None
+
+
+def _ask(shell: Shell, *command: str) -> Ending:
+    output = bytearray()
+    try:
+        status = shell.stream(command, output.extend, lambda _: None, timeout=PATIENCE)
+    except OSError as error:
+        problem = f"{command[0]} cannot be started ({error.strerror})"
+        raise UserError(f"{problem}; reinstall Claude Code") from None
+    return Ending(status, output.decode(errors="replace"))

@@ -1,0 +1,92 @@
+"""`doctor`: the check before bedtime."""
+
+import json
+import os
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from claude_cron.cli.shared import base_option, json_option, optional_job_argument, say
+from claude_cron.cli.status import look
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome
+from claude_cron.core.text import count, one_line
+from claude_cron.daemon.checkup import Checkup, Finding, Level
+from claude_cron.daemon.overview import NO_DAEMON
+from claude_cron.run.style import paint
+from claude_cron.store.jobs import JobFiles
+from claude_cron.terminal.reactor import Stop
+
+_COLOURED_AS = {Level.OK: Outcome.OK, Level.WARNING: Outcome.DENIED, Level.FAILED: Outcome.FAILED}
+_MOST_NAMED = 3
+
+
+@click.command()
+@optional_job_argument
+@json_option
+@base_option
+def doctor(name: str | None, as_json: bool, base: Path) -> int:
+    """Check that the jobs can run, without calling a model or sending anything.
+
+    Each failure comes with its fix, and makes the exit status 1.
+    """
+    findings: dict[Finding, list[str]] = defaultdict(list)
+    try:
+        for finding, job in _examine(base, name):
+            findings[finding] += [job] if job else []
+    except Stop:
+        raise click.Abort from None
+    failures = sum(finding.level is Level.FAILED for finding in findings)
+    if as_json:
+        checks = [finding._asdict() | {"jobs": jobs} for finding, jobs in findings.items()]
+        click.echo(json.dumps({"ok": not failures, "checks": checks}))
+    else:
+        for finding in sorted(findings, key=lambda finding: list(Level).index(finding.level)):
+            _tell(finding, findings[finding])
+        say(f"\n{count(failures, 'problem')} to fix." if failures else "\nNothing to fix.")
+    return 1 if failures else 0
+
+
+def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None]]:
+    """Each finding, with the job that it is about."""
+    files = [JobFiles(base).get(name)] if name else list(JobFiles(base))
+    overview, checkup, needs_daemon = look(base), Checkup(base), False
+    halts = {view.name: view.halt for view in overview.jobs}
+    for file in files:
+        found = [Finding(Level.FAILED, "file", error) for error in file.errors]
+        found += [Finding(Level.WARNING, "file", warning) for warning in file.warnings]
+        undelivered = overview.undelivered.get(file.name, [])
+        found += [Finding(Level.WARNING, "targets", line) for line in undelivered]
+        if halt := halts.get(file.name):
+            found.append(Finding(Level.WARNING, "paused", halt))
+        if file.job and not file.job.enabled:
+            advice = "`claude-cron unpause JOB` resumes it; `claude-cron doctor JOB` checks it"
+            found.append(Finding(Level.WARNING, "paused", advice))
+        if file.job and (file.job.enabled or name):
+            needs_daemon |= file.job.enabled
+            found += checkup.examine(file.job)
+        yield from ((finding, file.name) for finding in found)
+    if not files:  # a loop in this folder, then, though the user may have another in mind
+        for finding in checkup.examine(Job(prompt="", from_flags=True, workdir=os.getcwd())):
+            untrusted = finding.check == "folder" and finding.level is Level.FAILED
+            yield finding._replace(level=Level.WARNING) if untrusted else finding, None
+    if overview.daemon:
+        yield Finding(Level.OK, "daemon", f"running as process {overview.daemon}"), None
+    elif needs_daemon:
+        yield Finding(Level.FAILED, "daemon", NO_DAEMON), None
+    else:
+        yield Finding(Level.OK, "daemon", "not running, and no job needs it"), None
+    for obstacle in overview.obstacles(time.time()):
+        yield Finding(Level.WARNING, "status", obstacle), None
+
+
+def _tell(finding: Finding, jobs: list[str]) -> None:
+    about = ", ".join(jobs[:_MOST_NAMED])
+    if len(jobs) > _MOST_NAMED:
+        about += f" and {len(jobs) - _MOST_NAMED:,} more"
+    text = one_line(finding.text + f" [{about}]" * bool(jobs), 2000)
+    level = paint(f"{finding.level:<7}", _COLOURED_AS[finding.level])
+    click.echo(f"{level}  {finding.check:<9}  {text}")

@@ -1,0 +1,126 @@
+"""Whether the jobs will run tonight, as far as that can be told without running them."""
+
+import os
+from collections.abc import Callable, Iterator
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
+
+from claude_cron.claude import health, program
+from claude_cron.claude.settings import Settings
+from claude_cron.claude.trust import Trust
+from claude_cron.core.errors import ClaudeNotFoundError, UserError
+from claude_cron.core.job import Job
+from claude_cron.daemon.service import Service
+from claude_cron.notify import targets
+from claude_cron.store.secrets import read_secrets
+from claude_cron.terminal.command import Shell
+from claude_cron.terminal.reactor import Reactor
+
+T = TypeVar("T")
+
+
+class Level(StrEnum):
+    OK = "ok"
+    WARNING = "warning"
+    FAILED = "failed"
+
+
+class Finding(NamedTuple):
+    level: Level
+    check: str
+    text: str  # what was found and, unless that is fine, what to do
+
+
+def _verdict(check: str, problem: str | None, otherwise: str) -> Finding:
+    return Finding(Level.FAILED if problem else Level.OK, check, problem or otherwise)
+
+
+class Checkup:
+    def __init__(self, base: Path) -> None:
+        self._base, self._reactor = base, Reactor()
+        self._service = Service.for_this_machine(base)
+        self._answers: dict[tuple[object, ...], Any] = {}
+        self._trust = Trust(os.environ)
+
+    def examine(self, job: Job) -> Iterator[Finding]:
+        env = dict(job.env)
+        try:
+            if secrets := read_secrets(self._base, job.secrets):
+                env |= secrets
+                yield Finding(Level.OK, "secrets", "all present in .env")
+        except UserError as error:
+            yield Finding(Level.FAILED, "secrets", str(error))
+        problems = targets.check(job, self._base)
+        yield from (Finding(Level.FAILED, "targets", problem) for problem in problems)
+        if not problems and targets.of_job(job, self._base):
+            yield Finding(Level.OK, "targets", "well-formed")
+        if not os.path.isdir(job.workdir):
+            problem = f"there is no folder {job.workdir}; create it, or change `workdir`"
+            yield Finding(Level.FAILED, "folder", problem)
+        elif job.type == "claude":
+            yield from self._claude(job, dict(os.environ) | env)
+            if self._service.path.exists() and not job.from_flags:
+                yield from self._under_service(job, env)
+
+    def _claude(self, job: Job, env: dict[str, str]) -> Iterator[Finding]:
+        check = "claude"
+        try:
+            claude = program.find_claude(job.claude, env)
+            release = self._once(health.release, claude, job, env)
+            yield Finding(Level.OK, check, f"Claude Code {release} at {claude}")
+            if health.is_older_than_tested(release):
+                advice = f"releases before {health.OLDEST_TESTED} are untested; run `claude update`"
+                yield Finding(Level.WARNING, check, advice)
+            check = "arguments"
+            program.check(job)
+            settings = Settings(job, claude, env)
+            if job.driver == "tui":
+                yield from self._tui(job, settings, env)
+            check = "sign-in"
+            yield self._payer(check, claude, job, env)
+        except UserError as error:
+            yield Finding(Level.FAILED, check, str(error))
+
+    def _tui(self, job: Job, settings: Settings, env: dict[str, str]) -> Iterator[Finding]:
+        if question := health.first_question(env):
+            yield Finding(Level.FAILED, "set-up", question)
+        trust = Trust(env) if "CLAUDE_CONFIG_DIR" in job.env else self._trust
+        yield _verdict("folder", trust.doubt(job.workdir), "trusted")
+        yield _verdict("hooks", settings.why_no_hooks(), "available")
+
+    def _payer(self, check: str, claude: str, job: Job, env: dict[str, str]) -> Finding:
+        if payer := self._once(health.other_payer, claude, job, env):
+            return Finding(Level.WARNING, check, f"signed in, and {payer}")
+        return Finding(Level.OK, check, "signed in, and your plan pays")
+
+    def _under_service(self, job: Job, own: dict[str, str]) -> Iterator[Finding]:
+        """The service has the PATH of the day it was installed, and none of this shell's keys."""
+        lacking = *program.ACCOUNT_VARIABLES, "PATH"
+        env = {name: value for name, value in os.environ.items() if name not in lacking}
+        env |= self._service.installed_env() | own
+        try:
+            claude = program.find_claude(job.claude, env)
+            yield Finding(Level.OK, "service", f"finds {claude}")
+            yield self._payer("service", claude, job, env)
+        except ClaudeNotFoundError:
+            problem = f"its PATH lacks {job.claude}; run `claude-cron service install` again"
+            yield Finding(Level.FAILED, "service", problem)
+        except UserError as error:
+            note = "it gets no key from this shell, but a job can name one in `secrets`"
+            yield Finding(Level.FAILED, "service", f"{error} ({note})")
+
+    def _once(
+        self, ask: Callable[[str, Shell], T], claude: str, job: Job, env: dict[str, str]
+    ) -> T:
+        """Jobs that are alike share an answer, or the wait for a program that gives none."""
+        key = ask, claude, job.workdir, *env.items()
+        if key not in self._answers:
+            try:
+                shell = Shell(self._reactor, job.workdir, program.environment(env))
+                self._answers[key] = ask(claude, shell)
+            except UserError as error:
+                self._answers[key] = error
+        if isinstance(answer := self._answers[key], UserError):
+            raise answer
+        return cast("T", answer)
