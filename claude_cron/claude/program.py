@@ -22,6 +22,7 @@ _PAYERS = {
     "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN pays, not your plan",
     "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY pays, not your plan",
 }
+ACCOUNT_VARIABLES = *_PAYERS, "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR"
 
 
 def find_claude(name: str, env: Mapping[str, str]) -> str:

@@ -47,6 +47,17 @@ class Settings:
 
         return self._arguments(settings, spool.folder)
 
+    def why_no_hooks(self) -> str | None:
+        """What keeps our hooks from running, and what to do about it."""
+        merged = {k: v for each in (*self._read_files(), self._given) for k, v in each.items()}
+        if merged.get("disableAllHooks"):
+            return "`disableAllHooks` is set; remove it from Claude Code's settings"
+        if has_flag(self._other_arguments, "--bare", "--safe-mode"):
+            return "--bare and --safe-mode turn hooks off; remove that from `claude_args`"
+        if self._wrapper_has_its_own:
+            return "the wrapper's --settings leaves no room for ours; move it to `claude_args`"
+        return None
+
     def _with_hooks(self, ours: dict[str, Any]) -> dict[str, Any]:
         hooks = dict(_section(self._given, "hooks"))
         for event, entries in (ours | _wildcard_hook(self._rules)).items():

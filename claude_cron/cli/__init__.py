@@ -39,9 +39,14 @@ COMMANDS = {
         "import": ("importers", "Turn another scheduler's tasks into paused jobs."),
     },
     "What happened": {
+        "report": ("report", "Give the morning's account, as text, JSON or a page."),
         "history": ("past", "List past runs."),
         "logs": ("past", "Show an account of a run."),
         "resume": ("past", "Reopen a run's conversation in Claude Code."),
+    },
+    "Setting up": {
+        "doctor": ("doctor", "Check that the jobs can run, and say what to fix."),
+        "completion": ("completion", "Print the completion script for bash, zsh or fish."),
     },
 }
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
@@ -53,6 +58,8 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
+            if ctx.resilient_parsing:  # a shell is completing the line
+                return None
             from difflib import get_close_matches
 
             near = "".join(f"did you mean {n}? " for n in get_close_matches(cmd_name, _MODULES, 1))

@@ -3,6 +3,8 @@
 import getpass
 import os
 import plistlib
+import re
+import shlex
 import subprocess
 import sys
 from abc import ABC, abstractmethod
@@ -43,6 +45,10 @@ class Service(ABC):
     def text(self) -> str: ...
 
     @abstractmethod
+    def installed_env(self) -> dict[str, str]:
+        """The variables that its file sets."""
+
+    @abstractmethod
     def start(self) -> None: ...
 
     @abstractmethod
@@ -81,6 +87,10 @@ class Systemd(Service):
             "KillMode=process\n\n[Install]\nWantedBy=default.target\n"
         )
 
+    def installed_env(self) -> dict[str, str]:
+        lines = re.findall(r"(?m)^Environment=(.*)", self.path.read_text().replace("%%", "%"))
+        return dict(word.partition("=")[::2] for line in lines for word in shlex.split(line))
+
     def start(self) -> None:
         for action in ["daemon-reload"], ["enable", self.name], ["restart", self.name]:
             _must("systemctl", "--user", *action, wrote=self.path)
@@ -113,6 +123,9 @@ class Launchd(Service):
             "StandardErrorPath": str(self.base / "daemon.log"),
         }
         return plistlib.dumps(agent).decode()
+
+    def installed_env(self) -> dict[str, str]:
+        return dict(plistlib.loads(self.path.read_bytes()).get("EnvironmentVariables", {}))
 
     def start(self) -> None:
         write_atomically(self.base / "daemon.log", b"")  # or launchd would make it public
