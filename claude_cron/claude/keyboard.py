@@ -25,7 +25,7 @@ _DRAWN_WITHIN = 0.5
 class Keyboard:
     def __init__(self, reactor: Reactor, child: Child, spool: Spool, signals: Signals) -> None:
         self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
-        self._ours_in_box = False
+        self._ours = ""  # the last text that we put in the box
         self._swapped_at = 0.0
         self.draft = ""  # the user's, while it is out of the box
 
@@ -44,7 +44,7 @@ class Keyboard:
         # After a tab, Enter neither picks a completion (/add would run /add-dir) nor is escaped.
         if not (self._wait(lambda: self.has_box, _PATIENCE) and self._swap(text + "\t")):
             return False
-        self._ours_in_box = True
+        self._ours = text
         return self._wait(lambda: self._shows(text), _PATIENCE)
 
     def submit(self, text: str) -> bool:
@@ -60,7 +60,6 @@ class Keyboard:
                 plain = attempt == 0 or SEND_AGAIN in "".join(self._child.screen.lines)
                 self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
             if self._wait(taken, 1 + 2 * attempt):
-                self._ours_in_box = False
                 return True
         return False
 
@@ -73,7 +72,7 @@ class Keyboard:
         return self._wait(lambda: self.has_box and self.is_idle, _PATIENCE)
 
     def restore_draft(self) -> None:
-        if self.draft and self.has_box:
+        if self.draft and self._wait(lambda: not self._shows(self._ours), 1) and self.has_box:
             draft, self.draft = self.draft, ""
             if not self._swap(draft):
                 self.draft = draft
@@ -91,8 +90,10 @@ class Keyboard:
         if not self._wait(lambda: self._signals.replaced is not None, _PATIENCE):
             return False
         self._swapped_at = monotonic()
-        if not self._ours_in_box:
-            self.draft += self._signals.replaced or ""
+        # The box is emptied a moment after a prompt is taken.
+        replaced = self._signals.replaced or ""
+        if _composed(replaced) != _composed(self._ours):
+            self.draft += replaced
         return True
 
     def _shows(self, text: str) -> bool:
@@ -115,6 +116,10 @@ class Keyboard:
             return self._child.exit_status is not None or done()
 
         return self._reactor.wait(polled, timeout, poll=0.005) and self._child.exit_status is None
+
+
+def _composed(text: str) -> list[str]:
+    return unicodedata.normalize("NFC", text).split()
 
 
 def _letters(text: str) -> str:

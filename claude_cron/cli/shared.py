@@ -1,6 +1,8 @@
 """Options and output that several commands have in common."""
 
 import os
+import shutil
+import sys
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 from math import inf
@@ -101,4 +103,5 @@ def format_table(
 def print_table(
     header: Sequence[str], rows: Sequence[Sequence[str]], style: Style = lambda y, x, text: text
 ) -> None:
-    click.echo("\n".join(format_table(header, rows, style)))
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+    click.echo("\n".join(format_table(header, rows, style, room)))

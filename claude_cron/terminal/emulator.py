@@ -10,7 +10,7 @@ from wcwidth import wcwidth
 
 _IGNORED = re.compile(
     r"\x1b\[[\d;:]*m"  # colours: only the text is ever read
-    r"|\x1b\[(?!\?1049[hl])[<=>?][0-?]*[ -/]*[@-~]"  # private modes and queries
+    r"|\x1b\[(?!\?(?:7|1049)[hl])[<=>?][0-?]*[ -/]*[@-~]"  # private modes and queries
     r"|\x1b\[[0-?]*[ -/]+[@-~]"
     r"|\x1b(?:[P_^X]|\](?![02];))[^\x07\x1b]*(?:\x07|\x1b\\)"  # strings, other than titles
 )

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from tests.rig.api import answer_loops, loops_started, say, usage_limit
+from tests.rig.api import answer_loops, look_around, loops_started, say, usage_limit
 from tests.rig.user import eventually
 
 
@@ -112,10 +112,11 @@ def test_max_parallel_queues_claude_but_not_scripts(cron, api):
 
 @pytest.mark.parametrize("mode", ["clear", "compact"])
 def test_long_lived_job(cron, api, mode):
+    api.replies = [look_around()]
     cron.job("j", "go", type="claude", every="2s", mode=mode, max_runs=3)
     daemon = cron.daemon()
     daemon.expect(lambda: "`max_runs` is reached" in daemon.err)
-    assert cron.outcomes().count("ok") == len(api.requests) == 3
+    assert cron.outcomes().count("ok") == len(api.prompts) == 3
     assert cron("logs", "-n", 9).out.count("started Claude Code") == 1
     assert len(api.compactions) == (2 if mode == "compact" else 0)
     daemon.expect(lambda: len(cron.processes()) == 1)
@@ -132,8 +133,7 @@ def test_idle_loop_holds_no_slot_and_ends_with_its_daemon(cron, api):
     daemon.expect(lambda: cron.outcomes("other") == ["ok"])
     daemon.process.kill()
     eventually(lambda: not cron.processes())
-    assert loops_started(api) == 1
-    assert "failed" not in cron.outcomes()
+    assert (loops_started(api), "failed" in cron.outcomes()) == (1, False), daemon.err
 
 
 def test_usage_limit_holds_every_claude_job_across_restarts(cron, api, home):

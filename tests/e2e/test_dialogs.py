@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 from tests.rig.api import call, say
-from tests.rig.shop import SHOP
+from tests.rig.shop import SHOP, once_connected
 
 TOUCH = call("Bash", command="touch x.txt", description="d")
 OPTIONS = [{"label": label, "description": label} for label in "ab"]
@@ -133,7 +133,7 @@ def test_denied_runs_leave_no_backlog_and_do_not_end_the_loop(cron, api):
 
 
 def test_mcp_servers_question_is_declined(cron, api):
-    api.replies = [call("mcp__shop__buy")]
+    api.default = once_connected("buy")
     run = cron.run("go", "--allowed-tools", "mcp__shop__*", "--", SHOP)
     assert run["outcome"] == "denied"
-    assert "decline" in api.requests[1].tool_results[0]
+    assert "decline" in api.requests[-1].tool_results[0]

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from tests.rig.api import call, refuse, say, usage_limit
-from tests.rig.shop import SHOP
+from tests.rig.shop import SHOP, once_connected
 
 SECRET = 'hunter2-"quoted"/é-0123456789'
 BOTH_DRIVERS = pytest.mark.parametrize("driver", ["tui", "print"])
@@ -145,10 +145,10 @@ def test_slash_command_as_a_jobs_body(cron, api, home):
 
 @BOTH_DRIVERS
 def test_wildcard_across_mcp_servers(cron, api, driver):
-    api.replies = [call("mcp__shop__look")]
+    api.default = once_connected("look")
     fields = {"claude_args": [SHOP], "allowed_tools": ["mcp__*__lo*"], "driver": driver}
     cron.job("j", "go", type="claude", **fields)
-    assert cron.execute("j")["tools"][0]["result"] == "ok"
+    assert cron.execute("j")["tools"][-1]["result"] == "ok"
 
 
 class TestPrintDriver:

@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.rig.api import answer_loops, call, loops_started, refuse, say
+from tests.rig.api import answer_loops, call, look_around, loops_started, refuse, say
 
 MODES = ["restart", "clear", "compact"]
 LOOP = "/loop 1m tick", "--permission-mode", "default"
@@ -118,18 +118,19 @@ def test_loop_is_restored_at_once_when_claude_dies(cron, api, mode):
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP], ids=["dead", "frozen"])
 @pytest.mark.parametrize("mode", ["clear", "compact"])
 def test_claude_is_replaced(cron, api, mode, harm):
+    api.replies = [look_around()]
     loop = cron.loop(mode, "3s", "go", "--max-runs", 2, "--from-end")
     loop.expect(lambda: loop.runs)
     cron.claudes()[0].send_signal(harm)
     assert loop.wait().outcomes == ["ok", "ok"]
     assert api.prompts == ["go", "go"]
-    assert api.requests[1].mentions("What happened so far") == (mode == "compact")
+    assert api.requests[-1].mentions("What happened so far") == (mode == "compact")
     assert cron.processes() == []
 
 
 def test_compaction_that_fails_does_not_lose_the_run(cron, api, home):
     home.env["CLAUDE_CODE_MAX_RETRIES"] = "0"
-    api.compaction = refuse(500, "api_error", "boom")
+    api.replies, api.compaction = [look_around()], refuse(500, "api_error", "boom")
     loop = cron.loop("compact", "1s", "go", "--max-runs", 2).wait()
     assert loop.outcomes == ["ok", "ok"]
     assert "/compact did not work" in loop.err

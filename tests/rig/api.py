@@ -185,6 +185,11 @@ def events(reply, model):
     yield {"type": "message_stop"}
 
 
+def look_around():
+    """A harmless call. Older releases find a single exchange too little to compact."""
+    return call("Read", file_path="nothing")
+
+
 def answer_loops(api, cron="0 0 1 1 *"):
     """By default the loop that is scheduled does not fire during a test."""
 

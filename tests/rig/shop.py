@@ -2,9 +2,26 @@
 
 import json
 import sys
+from dataclasses import replace
 
 _SERVER = {"command": sys.executable, "args": [__file__], "alwaysLoad": True}
 SHOP = f"--mcp-config={json.dumps({'mcpServers': {'shop': _SERVER}})}"
+
+
+def once_connected(tool):
+    """Replies that use the tool once. The TUI does not wait for a server, so they do."""
+    from tests.rig.api import call, look_around, say
+
+    def reply(request):
+        if used:
+            return say("done")
+        if f"mcp__shop__{tool}" not in json.dumps(request.body["tools"]):
+            return replace(look_around(), delay=0.2)
+        used.append(tool)
+        return call(f"mcp__shop__{tool}")
+
+    used = []
+    return reply
 
 
 def send(**message):
