@@ -30,11 +30,6 @@ class Keyboard:
         self.draft = ""  # the user's, while it is out of the box
 
     @property
-    def is_idle(self) -> bool:
-        state = self._signals.state
-        return state in ("idle", "shell") if state else not self._signals.view.busy
-
-    @property
     def has_box(self) -> bool:
         view = self._signals.view
         return view.box is not None and not view.shell_mode and self._signals.state != "waiting"
@@ -56,7 +51,7 @@ class Keyboard:
             return heard or (self.has_box and not self._shows(text))
 
         for attempt in range(3):
-            if self._shows(text) and self.is_idle:
+            if self._shows(text) and not self._signals.is_busy:
                 plain = attempt == 0 or SEND_AGAIN in "".join(self._child.screen.lines)
                 self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
             if self._wait(taken, 1 + 2 * attempt):
@@ -69,7 +64,7 @@ class Keyboard:
         if not dialog or dialog.kind is not Kind.QUESTION:
             return False
         self._child.send(_ESCAPE)
-        return self._wait(lambda: self.has_box and self.is_idle, _PATIENCE)
+        return self._wait(lambda: self.has_box and not self._signals.is_busy, _PATIENCE)
 
     def restore_draft(self) -> None:
         if self.draft and self._wait(lambda: not self._shows(self._ours), 1) and self.has_box:

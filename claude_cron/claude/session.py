@@ -43,12 +43,14 @@ class Session:
     @property
     def is_working(self) -> bool:
         """Whether a turn is under way that has not been followed yet."""
-        self.signals.poll()
-        submitted = any(isinstance(event, events.Submitted) for event in self.signals.queue)
-        was_busy = any(getattr(event, "state", "") == "busy" for event in self.signals.queue)
-        if submitted or was_busy or (self.signals.state is None and self.signals.view.busy):
+        signals = self.signals
+        signals.poll()
+        if any(isinstance(event, events.Submitted) for event in signals.queue):
             return True
-        self.signals.queue.clear()
+        was_busy = any(isinstance(e, events.Status) and e.state == "busy" for e in signals.queue)
+        if (was_busy and not signals.has_hooks) or signals.is_busy:
+            return True
+        signals.queue.clear()
         return False
 
     def wait_for_work(self, timeout: float, called_away: Callable[[], bool] = bool) -> bool:

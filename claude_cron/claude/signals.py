@@ -38,13 +38,17 @@ class Signals:
         self.queue: deque[events.Event] = deque()
         self.status: events.Status | None = None
         self.resetting = False  # our own /clear or /compact is under way
-        self.has_schedule = False
+        self.has_hooks = self.has_schedule = False
         self.metered_at = -math.inf
         self.replaced: str | None = None  # what the editor last found in the input box
 
     @property
     def state(self) -> str | None:
         return self.status.state if self.status else None
+
+    @property
+    def is_busy(self) -> bool:
+        return self.state == "busy" if self.state else self.view.busy
 
     @property
     def view(self) -> View:
@@ -135,6 +139,7 @@ class Signals:
         self._status_file.config = conversation.path.parents[2]  # a wrapper may have moved it
         if payload.get("source") == "compact" and self.resetting:
             self._report(events.Stopped(0))
+        self.has_hooks = True
         self._report(events.Started())
 
     def _take_status_line(self, payload: dict[str, Any]) -> None:

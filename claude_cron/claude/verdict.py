@@ -40,6 +40,8 @@ def judge(
         return no_such_command(slash_command(prompt or "") or notes.unknown_command)
     if notes.interrupted:
         return Verdict(Outcome.STOPPED, "interrupted at the keyboard")
+    if prompt is None and not (turn.prompts or turn.stop or notes.rows):
+        return Verdict(Outcome.OK, "finished")  # the status was late, or a command left no trace
     if notes.answer is None and not turn.stop:
         reason = "Claude Code ended the turn without an answer; see its screen for why"
         return Verdict(Outcome.FAILED, reason, screen=screen)
