@@ -22,7 +22,7 @@ class Dialog(NamedTuple):
 
 DIALOGS = (
     Dialog(
-        r"trust this folder|Do you trust the files",
+        r"[Tt]rust this folder|Do you trust the files",
         Kind.PERSON,
         "Claude Code asks whether to trust the folder",
     ),

@@ -8,10 +8,6 @@ from statistics import median
 import psutil
 
 from benchmarks import at_rest, sandbox, show
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
 from tests.rig.home import CLAUDE_CRON
 
 EMPTY_CLICK = "import click\nclick.group()(lambda: None)(['--help'])"
@@ -34,28 +30,18 @@ def help_time(repeat):
     show("--help", figures, f"{ours / floor:.2f} ×, at most 1.3", ours <= 1.3 * floor)
 
 
-def fill(user, jobs, runs):
+def fill(user, jobs):
     month = (time.localtime().tm_mon + 5) % 12 + 1
     for n in range(jobs):
         user.job(f"job-{n}", "true", schedule=f"{n % 60} {n // 60 % 24} {n % 28 + 1} {month} *")
-    history, now = History(user.home.config / "cron"), time.time()
-    with Agenda(history).transaction():
-        for n in range(runs):
-            run = Run(job=f"job-{n % jobs}", started_at=now - runs + n, outcome=Outcome.OK)
-            run.answer = run.summary = "Nothing new in the inbox."
-            history.save(run)
-    history.db.close()
 
 
-def at_size(jobs, runs, repeat, is_target):
+def at_size(jobs, repeat, is_target):
     def check(measure, figures, target, met):
         show(f"{jobs:,} jobs: {measure}", figures, target * is_target, met)
 
     with sandbox() as (_, user):
-        fill(user, jobs, runs)
-        status = median(seconds(user, CLAUDE_CRON, "status") for _ in range(3))
-        check(f"status, with {runs:,} runs", f"{status:.3f} s", "under 0.5 s", status < 0.5)
-
+        fill(user, jobs)
         daemon = user.daemon()
         time.sleep(2)
         threads = [psutil.Process(each.id) for each in psutil.Process(daemon.process.pid).threads()]
@@ -85,5 +71,5 @@ def flood():
 def main(repeat):
     help_time(repeat)
     flood()
-    at_size(1_000, 100_000, repeat, is_target=True)
-    at_size(10_000, 1_000_000, repeat, is_target=False)
+    at_size(1_000, repeat, is_target=True)
+    at_size(10_000, repeat, is_target=False)

@@ -16,6 +16,7 @@ class Reply:
     input: dict = field(default_factory=dict)
     delay: float = 0
     gate: threading.Event | None = None  # the reply is held back until this is set
+    pace: float = 0  # seconds for each line of the text, instead of all at once
     input_tokens: int = 100
     status: int = 200
     error: str = "api_error"
@@ -130,14 +131,14 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
-        self.respond(404, "{}")
+        self.respond(404, ["{}"])
 
     do_HEAD = do_CONNECT = do_GET  # as the proxy for every other host, it lets nothing out
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["content-length"]))
         if self.path.partition("?")[0] != "/v1/messages":
-            self.respond(404, "{}")
+            self.respond(404, ["{}"])
             return
         request = Request(json.loads(raw), len(raw))
         reply = self.server.reply_to(request)
@@ -145,40 +146,43 @@ class Handler(BaseHTTPRequestHandler):
         if reply.gate:
             reply.gate.wait(120)
         if reply.status == 200:
-            stream = "".join(
+            stream = [
                 f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
                 for event in events(reply, request.body["model"])
-            )
-            self.respond(200, stream, {"content-type": "text/event-stream", **reply.headers})
+            ]
+            headers = {"content-type": "text/event-stream", **reply.headers}
+            self.respond(200, stream if reply.pace else ["".join(stream)], headers, reply.pace)
         else:
             error = {"type": "error", "error": {"type": reply.error, "message": reply.text}}
             headers = {"content-type": "application/json", **reply.headers}
-            self.respond(reply.status, json.dumps(error), headers)
+            self.respond(reply.status, [json.dumps(error)], headers)
         request.answered_at = time.time()
 
-    def respond(self, status, text, headers=None):
+    def respond(self, status, pieces, headers=None, pace=0):
         with suppress(ConnectionError):
             self.send_response(status)
-            for name, value in {"content-length": len(text), **(headers or {})}.items():
+            for name, value in {"content-length": sum(map(len, pieces)), **(headers or {})}.items():
                 self.send_header(name, value)
             self.end_headers()
-            if self.command != "HEAD":
-                self.wfile.write(text.encode())
+            for piece in pieces if self.command != "HEAD" else []:
+                self.wfile.write(piece.encode())
+                time.sleep(pace)
 
 
 def events(reply, model):
     unique = uuid.uuid4().hex
     if reply.tool:
         block = {"type": "tool_use", "id": f"toolu_{unique}", "name": reply.tool, "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(reply.input)}
+        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.input)}]
     else:
         block = {"type": "text", "text": ""}
-        delta = {"type": "text_delta", "text": reply.text}
+        lines = reply.text.splitlines(keepends=True)
+        deltas = [{"type": "text_delta", "text": line} for line in lines]
     usage = {"input_tokens": reply.input_tokens, "output_tokens": 1}
     message = {"id": f"msg_{unique}", "type": "message", "role": "assistant", "model": model}
     yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
     yield {"type": "content_block_start", "index": 0, "content_block": block}
-    yield {"type": "content_block_delta", "index": 0, "delta": delta}
+    yield from ({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas)
     yield {"type": "content_block_stop", "index": 0}
     stop = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
     yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}}

@@ -174,6 +174,7 @@ class User:
         found = []
         for process in self.processes():
             with suppress(psutil.Error):
-                if os.path.basename(process.exe()) == "claude" and process.terminal():
+                is_session = any(word.startswith("--settings") for word in process.cmdline())
+                if os.path.basename(process.exe()) == "claude" and is_session:
                     found.append(process)
         return found
