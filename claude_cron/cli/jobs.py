@@ -3,16 +3,20 @@
 import json
 import os
 import time
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 import click
 
 from claude_cron.claude.trust import Trust
+from claude_cron.claude.user_hooks import unheard
 from claude_cron.cli.past import open_history
 from claude_cron.cli.shared import Value, base_option, job_argument, json_option, say
 from claude_cron.core import kinds
+from claude_cron.core.chains import broken_chains
 from claude_cron.core.errors import UserError
+from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job_file import FIELDS
 from claude_cron.core.times import parse_moment
 from claude_cron.daemon.overview import problems
@@ -67,14 +71,36 @@ def edit(name: str, base: Path) -> int:
 
 
 def _review(file: JobFile, base: Path) -> int:
-    for problem in problems(file, Trust(os.environ)):
-        say(problem, err=True)
-    if file.job and file.job.enabled and file.job.timetable:
+    broken = _broken_chains(JobFiles(base)) if file.parents else {}
+    is_valid = _check(file, base, Trust(os.environ), broken)
+    if (job := file.job) and job.enabled and (job.timetable or job.events):
         upcoming = [f"next: {moment:%a %Y-%m-%d %H:%M}" for moment in _times(file, base, None, 1)]
-        say("; ".join([file.job.timetable.words, *(upcoming or ["that time has passed"])]))
+        say("; ".join([job.when, *(upcoming or ["that time has passed"] * bool(job.timetable))]))
         if not Lock.of_daemon(base).holder():
             say("The daemon is not running; start it with `claude-cron start`.", err=True)
-    return 0 if file.job else 1
+    return 0 if is_valid else 1
+
+
+def _check(file: JobFile, base: Path, trust: Trust, broken: dict[str, str]) -> bool:
+    """Says what is wrong with the job. Returns whether it is valid."""
+    lines, errors, warnings = file.reading.lines, [], []
+    if file.name in broken:
+        errors.append((min(lines[k] for k in lines if k.startswith("after")), broken[file.name]))
+    if job := file.job:
+        try:
+            holiday_at(job, time.time())
+        except UserError as error:
+            errors.append((lines["skip_holidays"], str(error)))
+        if warning := unheard(job, base):
+            warnings.append((lines["hook"], f"warning: {warning}"))
+    more = [f"{file.path}:{line}: {message}" for line, message in errors + warnings]
+    for problem in *problems(file, trust), *more:
+        say(problem, err=True)
+    return bool(job and not errors)
+
+
+def _broken_chains(files: Iterable[JobFile]) -> dict[str, str]:
+    return broken_chains({file.name: file.parents for file in files})
 
 
 @click.command()
@@ -89,11 +115,8 @@ def rm(name: str, base: Path) -> None:
 @base_option
 def validate(base: Path) -> int:
     """Check every job file. Each problem reads `file:line: what is wrong`."""
-    trust, verdicts = Trust(os.environ), []
-    for file in JobFiles(base):
-        verdicts.append(file.job is not None)
-        for problem in problems(file, trust):
-            say(problem, err=True)
+    trust, broken = Trust(os.environ), _broken_chains(files := list(JobFiles(base)))
+    verdicts = [_check(file, base, trust, broken) for file in files]
     say(f"{verdicts.count(True)} valid, {verdicts.count(False)} invalid")
     return 0 if all(verdicts) else 1
 
@@ -114,8 +137,7 @@ def next_times(name: str, limit: int, start: str | None, as_json: bool, base: Pa
     if as_json:
         click.echo(json.dumps([moment.isoformat(timespec="seconds") for moment in times]))
         return
-    words = job.timetable.words if job.timetable else "It runs only by hand"
-    say(words + " (paused)" * (not job.enabled))
+    say(job.when + " (paused)" * (not job.enabled))
     for moment in times:
         say(f"  {moment:%a %Y-%m-%d %H:%M:%S %Z}")
 

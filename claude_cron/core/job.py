@@ -6,6 +6,7 @@ from enum import Flag, auto
 from typing import Any, NamedTuple
 
 from claude_cron.core import kinds
+from claude_cron.core.hook_filter import HookFilter
 from claude_cron.core.kinds import ContextSize, Kind
 from claude_cron.core.schedule import Every, Once, Schedule, parse_schedule
 from claude_cron.core.target import Target
@@ -64,6 +65,7 @@ class Job:
 
     # What
     name: str = option("", kinds.text("NAME"), "What to call it in the history.", Scope.COMMANDS)
+    title: str = file_field("", kinds.text("TEXT"), "Its name as a task, if not that of its file.")
     description: str = file_field("", kinds.text("TEXT"), "What the job is for.")
     type: str = file_field(
         "claude",
@@ -83,6 +85,9 @@ class Job:
         "Five cron fields, six with leading seconds, @daily and its kin, or @every 10m.",
     )
     every: float | None = file_field(None, kinds.INTERVAL, "An interval, instead of a schedule.")
+    start: str | None = file_field(
+        None, kinds.MOMENT, "With `every`: the first time. Default: after one interval."
+    )
     at: str | None = file_field(None, kinds.MOMENT, "Run once, at this date and time.")
     timezone: str | None = file_field(None, kinds.ZONE, "Such as Europe/Oslo. Default: local.")
     from_end: bool = option(
@@ -93,9 +98,30 @@ class Job:
         kinds.CATCH_UP_WINDOW,
         "The latest missed time runs once, if it is no older than this. Default: 12h.",
     )
+    watch: tuple[str, ...] = file_field(
+        (), kinds.GLOBS, 'Run when these files change, such as "src/**/*.ts". A ! leaves some out.'
+    )
+    hook: HookFilter | None = file_field(
+        None,
+        kinds.HOOK,
+        "Run on an event in your own Claude Code, such as {event: PostToolUse, tools: [Edit]}.",
+    )
+    after: tuple[str, ...] = file_field((), kinds.JOBS, "Run once all these jobs have succeeded.")
+    after_any: tuple[str, ...] = file_field((), kinds.JOBS, "Run when one of these succeeds.")
+    after_failure: tuple[str, ...] = file_field(
+        (), kinds.JOBS, "Run when one of these has failed, and has no retry left."
+    )
+    debounce: float | None = file_field(
+        None,
+        kinds.LIMIT,
+        "Gather events until there is none for this long. Default: 0.5s for `watch`, else 0.",
+    )
     enabled: bool = file_field(True, kinds.FLAG, "With false, the job runs only by hand.")
     enabled_if: tuple[str, ...] = file_field(
         (), kinds.COMMANDS, "Commands that all have to succeed, or else the time is skipped."
+    )
+    skip_holidays: str | None = file_field(
+        None, kinds.REGION, "Skip the public holidays of a region, such as US, GB or DE-BY."
     )
     when_changed: str | None = option(
         None,
@@ -142,6 +168,9 @@ class Job:
     )
     claude: str = option("claude", kinds.text("PATH"), "The claude program, or a wrapper for it.")
     claude_args: tuple[str, ...] = file_field((), kinds.WORDS, "More arguments for claude.")
+    manage_jobs: bool = file_field(
+        False, kinds.FLAG, "Let its runs use the tools of `claude-cron mcp`. Default: false."
+    )
     memory: int = file_field(0, kinds.AMOUNT, "How many log records to remember. Default: 0, off.")
     memory_initial_records: int | None = file_field(
         None, kinds.AMOUNT, "How many of them go into the prompt. Default: up to 10."
@@ -171,7 +200,16 @@ class Job:
     )
     retries: int = file_field(0, kinds.AMOUNT, "How often to try a failed run again. Default: 0.")
     retry_delay: float = file_field(
-        5, kinds.INTERVAL, "The wait before the first retry; it then doubles. Default: 5s."
+        5, kinds.INTERVAL, "The wait before the first retry; it then grows. Default: 5s."
+    )
+    retry_backoff: str = file_field(
+        "exponential",
+        kinds.choice("exponential", "linear"),
+        "Whether that wait doubles, or grows by `retry_delay`. Default: exponential.",
+    )
+    retry_max_delay: float = file_field(900, kinds.INTERVAL, "The longest wait. Default: 15m.")
+    retry_on: str = file_field(
+        "any", kinds.choice("any", "failed", "timeout"), "Which outcome is retried. Default: any."
     )
 
     # Who hears of it
@@ -223,7 +261,30 @@ class Job:
         if self.schedule:
             return parse_schedule(self.schedule, self.timezone)
         zone = self.zone
-        return Every(self.every, zone) if self.every else Once(self.at, zone) if self.at else None
+        if self.every:
+            return Every(self.every, zone, self.start)
+        return Once(self.at, zone) if self.at else None
+
+    @property
+    def parents(self) -> tuple[str, ...]:
+        return *self.after, *self.after_any, *self.after_failure
+
+    @property
+    def events(self) -> list[str]:
+        """What starts it other than the time, in words."""
+        ways = {
+            "on changes to {}": ", ".join(glob for glob in self.watch if glob[0] != "!"),
+            "on {}": self.hook and self.hook.event,
+            "after {}": " and ".join(self.after),
+            "after {} succeeds": " or ".join(self.after_any),
+            "after {} fails": " or ".join(self.after_failure),
+        }
+        return [form.format(what) for form, what in ways.items() if what]
+
+    @property
+    def when(self) -> str:
+        words = "; ".join([*([self.timetable.words] if self.timetable else []), *self.events])
+        return words[:1].upper() + words[1:] or "It runs only by hand"
 
     @property
     def shares_account(self) -> bool:

@@ -18,6 +18,7 @@ _OTHER_NAMES = {
     "tz": "timezone",
     "disabled": "enabled",
     "paused": "enabled",
+    "depends_on": "after",
 }
 _NEEDS_CLAUDE = (
     *("model", "permission_mode", "allowed_tools", "claude", "claude_args"),
@@ -100,7 +101,11 @@ def _conflicts(job: Job, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "workdir", "`workdir` is missing; name the folder that Claude is to work in"
     if job.driver == "print" and job.mode != "restart":
         yield "mode", f"`mode: {job.mode}` needs the TUI; remove `driver: print`"
-    if job.from_end and not job.every:
-        yield "from_end", "`from_end` needs `every`"
+    for key in filter(given.get, () if job.every else ("from_end", "start")):
+        yield key, f"`{key}` needs `every`"
+    if job.from_end and job.start:
+        yield "start", "`start` and `from_end` both say where intervals begin; keep one"
+    if "debounce" in given and not job.events:
+        yield "debounce", "`debounce` needs `watch`, `hook` or `after`"
     if (job.memory_initial_records or 0) > job.memory:
         yield "memory_initial_records", "`memory_initial_records` cannot be more than `memory`"

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from claude_cron.core.globs import translate
+from claude_cron.core.hook_filter import FILTERED_EVENTS, HOOK_EVENTS, HookFilter
 from claude_cron.core.target import parse_heartbeat, parse_targets
 from claude_cron.core.times import parse_duration, parse_moment, parse_zone
 from claude_cron.core.window import Window
@@ -164,6 +166,49 @@ def _variables(value: Any) -> dict[str, str]:
     return {name: _text(text) if text else "" for name, text in value.items()}
 
 
+def _globs(value: Any) -> tuple[str, ...]:
+    globs = _texts(value)
+    if all(glob.startswith("!") for glob in globs):
+        raise ValueError('only leaves files out; name some to watch too, like "src/**"')
+    for glob in globs:
+        _pattern(translate(glob), glob)
+    return globs
+
+
+def _pattern(value: Any, written: str = "") -> str:
+    try:
+        return re.compile(_text(value)).pattern
+    except re.error as error:
+        raise ValueError(f"cannot read the pattern {written or value!r}: {error.msg}") from None
+
+
+def _hook(value: Any) -> HookFilter:
+    given = value if isinstance(value, dict) else {"event": value}
+    if odd := given.keys() - HookFilter._fields:
+        raise ValueError(f"has `{min(odd)}`, but it takes {', '.join(HookFilter._fields)}")
+    if not given.get("event"):
+        raise ValueError(f"needs an `event`: {', '.join(HOOK_EVENTS)}")
+    readers: dict[str, Callable[[Any], Any]] = dict.fromkeys(given, _listed)
+    readers |= {"event": choice(*HOOK_EVENTS).parse, "matcher": _pattern, "path": _pattern}
+    hook = HookFilter(**{key: readers[key](each) for key, each in given.items()})
+    for key in given.keys() & FILTERED_EVENTS.keys():
+        if hook.event not in FILTERED_EVENTS[key]:
+            raise ValueError(f"has `{key}`, which no {hook.event} event can pass; remove it")
+    return hook
+
+
+def _listed(value: Any) -> tuple[str, ...]:
+    """A list, or names with commas between them."""
+    names = _texts(value) if isinstance(value, list) else _text(value).split(",")
+    return tuple(dict.fromkeys(filter(None, map(str.strip, names))))
+
+
+def _region(value: Any) -> str:
+    if not re.fullmatch(r"[A-Z]{2,3}(-\w{1,5})?", region := _text(value).upper()):
+        raise ValueError(f"{value!r} is not a region; write it like US, GB or DE-BY")
+    return region
+
+
 def choice(*words: str) -> Kind:
     def parse(value: Any) -> str:
         for word in words:
@@ -207,6 +252,10 @@ PERCENT = Kind("PERCENT", _percent, _STRING)
 WINDOW = Kind("FROM-TO", Window.parse, _STRING)
 TARGETS = Kind("TARGET", parse_targets, {"type": ["string", "object", "array"]}, repeatable=True)
 HEARTBEAT = Kind("URL", parse_heartbeat, _STRING)
+GLOBS = Kind("GLOBS", _globs, _ONE_OR_MORE)
+HOOK = Kind("EVENT|MAPPING", _hook, {"type": ["string", "object"]})
+JOBS = Kind("JOBS", _listed, _ONE_OR_MORE)
+REGION = Kind("REGION", _region, _STRING)
 COMMANDS = Kind("CMDS", _texts, _ONE_OR_MORE)
 WORDS = Kind("WORDS", _words, _ONE_OR_MORE)
 NAMES = Kind("NAMES", _names, _ONE_OR_MORE)

@@ -1,10 +1,12 @@
 """The daemon's loop."""
 
 import os
+import re
 import signal
 import sqlite3
 import time
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 
 from claude_cron.claude.program import payer
@@ -12,10 +14,13 @@ from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import BusyError
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.text import count
+from claude_cron.daemon.chain_trigger import ChainTrigger
 from claude_cron.daemon.crew import Crew
+from claude_cron.daemon.file_trigger import FileTrigger
+from claude_cron.daemon.hook_trigger import HookTrigger
 from claude_cron.daemon.rival import ccron_on
 from claude_cron.daemon.scheduler import Scheduler
-from claude_cron.daemon.watching import FolderWatch
+from claude_cron.daemon.watching import Watcher
 from claude_cron.notify.summon import Summoner
 from claude_cron.run import recovery
 from claude_cron.run.display import Logged
@@ -23,12 +28,15 @@ from claude_cron.store.agenda import Agenda
 from claude_cron.store.base import check_writable
 from claude_cron.store.history import History
 from claude_cron.store.hold import HoldFile
+from claude_cron.store.inbox import WAKE
 from claude_cron.store.jobs import ALL_PAUSED, JobFiles
 from claude_cron.store.locks import Lock
 from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
 
 SETTLE = 0.1  # an editor saves in several steps
+GATHER = 0.05  # a burst of changes is dealt with in batches
 AFTER_TROUBLE = 10
+_OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # no job watches them
 
 
 class Daemon:
@@ -50,13 +58,18 @@ class Daemon:
         self._read_files_at = self._wake_at = 0.0
         self._needs_recovery = True
 
+        reactor, log = self._reactor, self._display.note
+        self._job_watcher = Watcher(reactor, _is_job_file, self._files_changed, log)
+        inbox = Watcher(reactor, _is_news, partial(self._wake_in, 0), log)
+        ours = re.compile(re.escape(f"{base.resolve()}/") + _OUR_FILES)
+        files = Watcher(reactor, lambda p: not ours.match(p), partial(self._wake_in, GATHER), log)
+        self._hooks = HookTrigger(base, self._agenda, inbox, log)
+        self._watches = FileTrigger(self._agenda, files)
+        self._chains = ChainTrigger(self._files, self._agenda, log)
+
     def serve(self) -> None:
         reactor, log = self._reactor, self._display.note
         reactor.on_signal(signal.SIGHUP, self._files_changed)
-        try:
-            FolderWatch(reactor, self._base, _matters, self._files_changed)
-        except OSError as error:
-            log(f"cannot watch {self._base} ({error}); changes are seen within a minute")
         with closing(self._display):
             with suppress(Stop):
                 self._attend()
@@ -77,6 +90,9 @@ class Daemon:
     def _files_changed(self) -> None:
         self._read_files_at = min(self._read_files_at, time.time() + SETTLE)
 
+    def _wake_in(self, delay: float) -> None:
+        self._wake_at = min(self._wake_at, time.time() + delay)
+
     def _attend(self) -> None:
         try:
             self._step(time.time())
@@ -94,19 +110,35 @@ class Daemon:
             recovery.clear_leftovers(self._base, self._reactor)
             recovery.mark_cut_off_runs(self._base, self._agenda.history)
             self._needs_recovery = False
-        if now >= self._read_files_at:
+        if now >= self._read_files_at or self._is_behind():
             self._reload(now)
 
         hold = self._hold.current()
         scheduler.tick(now, crew.obstacle)
+        self._hooks.attend(now)
+        self._chains.attend(now)
+        look_again = self._watches.attend(now)
         if self._files.all_paused:
             for run in self._agenda.queued():
                 self._agenda.drop(run, Outcome.SKIPPED, "paused: all jobs are paused")
-        self._wake_at = min(scheduler.next_due, crew.dispatch(scheduler.jobs, hold, now))
+        self._wake_at = min(
+            scheduler.next_due, look_again, crew.dispatch(scheduler.jobs, hold, now)
+        )
         self._courier.summon()
 
+    def _is_behind(self) -> bool:
+        """Whether another process has queued a run for a job that it has only just written."""
+        jobs, queued = self._scheduler.jobs, self._agenda.queued()
+        return not all(run.job in jobs and jobs[run.job].job.enabled for run in queued)
+
     def _reload(self, now: float) -> None:
+        self._job_watcher.take()
+        self._job_watcher.watch({(str(self._base), False)})
         changed, jobs = self._scheduler.reload(now), self._scheduler.jobs
+        enabled = {name: loaded.job for name, loaded in jobs.items() if loaded.job.enabled}
+        self._hooks.load(enabled)
+        self._watches.load(enabled)
+        self._chains.load({name: loaded.job for name, loaded in jobs.items()})
         for name, worker in self._crew.workers.items():
             if name in changed or self._files.all_paused:
                 worker.retire()
@@ -118,5 +150,9 @@ class Daemon:
         self._read_files_at = now + LONGEST_SLEEP  # a linked file changes without notice
 
 
-def _matters(name: str) -> bool:
-    return name.endswith(".md") or name in (ALL_PAUSED, HoldFile.NAME)
+def _is_job_file(path: str) -> bool:
+    return path.endswith(".md") or os.path.basename(path) in (ALL_PAUSED, HoldFile.NAME)
+
+
+def _is_news(path: str) -> bool:
+    return path.endswith((".json", WAKE))

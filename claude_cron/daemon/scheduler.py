@@ -1,9 +1,7 @@
 """Turns job files and the time into queued runs. The time is always given, never looked up."""
 
 import math
-import os
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -35,7 +33,7 @@ class Scheduler:
 
     def reload(self, now: float) -> list[str]:
         """Read the files that have changed. Returns the jobs that are not what they were."""
-        stamps = {name: _stamp(f"{self._files.base}/{name}.md") for name in self._files.names()}
+        stamps = self._files.stamps()
         names = [name for name, stamp in stamps.items() if stamp != self._stamps.get(name)]
         known = self.jobs if self._started else self._agenda.states()
         names += [name for name in known if name not in stamps]
@@ -129,7 +127,7 @@ class Scheduler:
 
 def current_state(job: Job, digest: int, stored: JobState | None, now: float) -> JobState:
     """The stored state, as far as it still applies to the job as it is now."""
-    timing = repr((job.schedule, job.every, job.at, job.timezone, job.enabled))
+    timing = repr((job.schedule, job.every, job.start, job.at, job.timezone, job.enabled))
     state = stored or JobState(job.name, timing, now, now, digest, now)
     if state.timing != timing:
         state.timing, state.anchor, state.seen = timing, now, now
@@ -150,10 +148,3 @@ def _why_missed(job: Job, plan: rules.Plan) -> str:
         return f"{why}; only the latest time is caught up"
     limit = f"is {format_duration(job.catch_up)}" if job.catch_up else "is off"
     return f"{why}, and `catch_up` {limit}"
-
-
-def _stamp(path: str) -> tuple[int, ...]:
-    with suppress(OSError):
-        status = os.stat(path)
-        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
-    return ()

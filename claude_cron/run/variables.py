@@ -1,22 +1,74 @@
-"""`{{name}}` in a prompt or a file's path. What is filled in is never looked at again."""
+"""`{{name}}` in a prompt or a file's path, and the same facts in a script's environment.
 
+What is filled in is never looked at again.
+"""
+
+import os
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from pathlib import Path
 
+from claude_cron.core.events import CLOCK_VARIABLES, status, task_type, trigger_type
+from claude_cron.core.job import Job
 from claude_cron.core.record import Run
 
 PLACEHOLDER = r"\{\{\s*(?P<name>\w+)\s*\}\}"
+LONGEST_VALUE = 100_000  # bytes; with much more in one variable, Linux starts no program
 
 
-def of_run(run: Run) -> dict[str, str]:
-    started = datetime.fromtimestamp(run.started_at)
-    return {"job": run.job, "date": f"{started:%Y-%m-%d}", "time": f"{started:%H:%M}", **run.event}
+def of_run(run: Run, job: Job | None = None) -> dict[str, str]:
+    """Those that come from us. An event's come from anyone."""
+    return {"job": run.job, **_identity(run, job), **_clock(run)}
 
 
-def as_environment(run: Run) -> dict[str, str]:
-    return {name.upper(): value.replace("\0", "") for name, value in run.event.items()}
+def for_prompt(run: Run, job: Job) -> dict[str, str]:
+    event = {name: os.fsencode(text).decode(errors="replace") for name, text in _event(run).items()}
+    return event | of_run(run, job)
+
+
+def as_environment(run: Run, job: Job | None = None) -> dict[str, str]:
+    clock = {f"run_{name}": text for name, text in _clock(run).items()}  # `time` reads $TIME
+    return exported(_event(run) | _identity(run, job) | clock)
+
+
+def exported(variables: Mapping[str, str]) -> dict[str, str]:
+    return {
+        name.upper(): text
+        for name, text in variables.items()
+        if len(os.fsencode(text)) <= LONGEST_VALUE
+    }
+
+
+def list_files(run: Run, folder: Path) -> dict[str, str]:
+    """A burst's paths may be too many for a variable, so a file has them too."""
+    if "file_paths" not in run.event:
+        return {}
+    lines = (f"{path}\n" for path in _event(run)["file_paths"].split("\n") if path)
+    (path := folder / "files").write_bytes(os.fsencode("".join(lines)))
+    return {"FILE_LIST": str(path)}
 
 
 def fill(text: str, variables: Mapping[str, str]) -> str:
     return re.sub(PLACEHOLDER, lambda match: variables.get(match["name"], match[0]), text)
+
+
+def _event(run: Run) -> dict[str, str]:
+    """Without what no program can be given: NUL, and half a surrogate pair from JSON."""
+    return {k: re.sub("[\0\ud800-\udc7f\udd00-\udfff]", "", text) for k, text in run.event.items()}
+
+
+def _identity(run: Run, job: Job | None) -> dict[str, str]:
+    return {
+        "task_id": run.job,
+        "task_name": (job and job.title) or run.job,
+        **({"task_type": task_type(job)} if job else {}),
+        "execution_id": str(run.id or ""),
+        "trigger_type": trigger_type(run),
+    }
+
+
+def _clock(run: Run) -> dict[str, str]:
+    started = datetime.fromtimestamp(run.started_at)
+    times = {name: started.strftime(form) for name, form in CLOCK_VARIABLES.items()}
+    return times | {"status": status(run)}

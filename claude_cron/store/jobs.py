@@ -4,6 +4,7 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
@@ -30,6 +31,10 @@ class JobFile(NamedTuple):
         return self.reading.job
 
     @property
+    def parents(self) -> tuple[str, ...]:
+        return self.job.parents if self.job else ()
+
+    @property
     def errors(self) -> list[str]:
         return [f"{self.path}:{line}: {message}" for line, message in self.reading.errors]
 
@@ -51,6 +56,18 @@ class JobFiles:
         """Those that may be jobs."""
         entries = os.listdir(self.base) if self.base.is_dir() else []
         return sorted(name[:-3] for name in entries if name.endswith(".md") and name[0] != ".")
+
+    def stamps(self) -> dict[str, tuple[int, ...]]:
+        """For each name, something that changes when its file does."""
+        return {name: _stamp(f"{self.base}/{name}.md") for name in self.names()}
+
+    def written_at(self, name: str) -> float:
+        return next(iter(_stamp(f"{self.base}/{name}.md")), time.time_ns()) / 1e9
+
+    def written(self, name: str) -> dict[str, Any]:
+        """The fields as they stand in the file."""
+        entries = front_matter.read(_text(self.path(name))).entries
+        return {field_name(entry.key): entry.value for entry in entries}
 
     def __iter__(self) -> Iterator[JobFile]:
         return filter(None, map(self.read, self.names()))
@@ -89,7 +106,8 @@ class JobFiles:
 
     def create(self, name: str, fields: Mapping[str, Any], body: str) -> JobFile:
         """Write a new job, if it is valid. Nothing is ever overwritten."""
-        path, content = self.path(name), self._checked(name, front_matter.write(fields, body))
+        path, content = self.path(name), front_matter.write(fields, body)
+        self.preview(name, content)
         private_folder(self.base)
         try:
             write_atomically(path, content.encode(), replace=False)
@@ -99,10 +117,18 @@ class JobFiles:
 
     def update(self, name: str, changes: Mapping[str, Any], body: str | None = None) -> JobFile:
         """Set fields (None removes one), and keep the rest of the file as the user wrote it."""
+        path, text = self.get(name).path.resolve(), self.edited(name, changes, body)
+        self.preview(name, text)
+        if b"\r\n" in (before := path.read_bytes()):
+            text = text.replace("\n", "\r\n")
+        mark = b"\xef\xbb\xbf" * before.startswith(b"\xef\xbb\xbf")
+        write_atomically(path, mark + text.encode(), path.stat().st_mode & 0o777)
+        return self.get(name)
+
+    def edited(self, name: str, changes: Mapping[str, Any], body: str | None = None) -> str:
         file = self.get(name)
-        path = file.path.resolve()
         try:
-            text = _text(path)
+            text = _text(file.path)
             for key, value in changes.items():
                 entries = front_matter.read(text).entries
                 old = next((entry for entry in entries if field_name(entry.key) == key), None)
@@ -111,12 +137,7 @@ class JobFiles:
                 text = text.removesuffix(front_matter.read(text).body) + f"{body.strip()}\n"
         except (OSError, ValueError):
             raise UserError("\n".join(file.errors)) from None
-        self._checked(name, text)
-        if b"\r\n" in (before := path.read_bytes()):
-            text = text.replace("\n", "\r\n")
-        mark = b"\xef\xbb\xbf" * before.startswith(b"\xef\xbb\xbf")
-        write_atomically(path, mark + text.encode(), path.stat().st_mode & 0o777)
-        return self.get(name)
+        return text
 
     def remove(self, name: str) -> Path:
         """Returns where the file is kept, in case that was a mistake."""
@@ -128,16 +149,24 @@ class JobFiles:
     def all_paused(self) -> bool:
         return (self.base / ALL_PAUSED).exists()
 
-    def _checked(self, name: str, text: str) -> str:
+    def preview(self, name: str, text: str) -> Job:
+        """The job that a file with this text would be."""
         try:
-            errors = [message for _, message in read_job(name, decode(text.encode())).errors]
+            reading = read_job(name, decode(text.encode()))
         except ValueError as error:
-            errors = [f"the file {error}"]
-        if errors:
-            raise UserError(f"{name}: {'; '.join(errors)}")
-        return text
+            raise UserError(f"{name}: the file {error}") from None
+        if reading.job is None:
+            raise UserError(f"{name}: {'; '.join(message for _, message in reading.errors)}")
+        return reading.job
 
 
 def _text(path: Path) -> str:
     with open(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)), "rb") as file:
         return decode(file.read(MAX_FILE_BYTES + 1) or b"")
+
+
+def _stamp(path: str) -> tuple[int, ...]:
+    with suppress(OSError):
+        status = os.stat(path)
+        return status.st_mtime_ns, status.st_ctime_ns, status.st_size, status.st_ino
+    return ()

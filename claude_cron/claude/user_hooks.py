@@ -1,0 +1,120 @@
+"""Our hooks in the user's own Claude Code: their place in its settings, and what they report."""
+
+import json
+import os
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from claude_cron.claude.program import config_dir
+from claude_cron.core.errors import UserError
+from claude_cron.core.events import Event, with_paths
+from claude_cron.core.hook_filter import HOOK_EVENTS
+from claude_cron.core.job import Job
+from claude_cron.core.times import iso
+from claude_cron.store.base import write_atomically
+from claude_cron.store.inbox import Inbox
+
+# These become environment variables, so a payload must not get to choose their names.
+_PASSED_ON = (
+    *("session_id", "transcript_path", "cwd", "source", "reason", "trigger", "prompt", "message"),
+    *("notification_type", "last_assistant_message", "tool_name", "tool_input", "file_path"),
+    "subagent_name",
+)
+KNOWN_KEYS = *_PASSED_ON, "file", "agent_type"
+_LONGEST_VALUE = 20_000
+
+
+def read_event(name: str, payload: Mapping[str, Any], now: float) -> Event:
+    given = payload.get("tool_input")
+    given = given if isinstance(given, dict) else {}
+    found = {
+        "file_path": given.get("file_path") or given.get("notebook_path") or payload.get("file"),
+        "subagent_name": payload.get("agent_type"),
+        **payload,
+    }
+    event = {"event": name, "timestamp": iso(now)}
+    event |= {key: as_text(found[key]) for key in filter(found.get, _PASSED_ON)}
+    return with_paths(event, [event["file_path"]]) if "file_path" in event else event
+
+
+def as_text(value: object) -> str:
+    return (value if isinstance(value, str) else json.dumps(value))[:_LONGEST_VALUE]
+
+
+class UserHooks:
+    def __init__(self, base: Path, env: Mapping[str, str]) -> None:
+        self.path = config_dir(env) / "settings.json"
+        self.backup: Path | None = None
+        self._commands = {event: Inbox(base).command(event) for event in HOOK_EVENTS}
+
+    def is_installed(self, event: str) -> bool:
+        try:
+            groups = self._read().get("hooks", {}).get(event, [])
+        except UserError:
+            return False
+        return bool(self._without_ours(event, groups) != groups)
+
+    def install(self) -> bool:
+        """False if there was nothing to do."""
+        settings = self._read()
+        missing = [event for event in HOOK_EVENTS if not self.is_installed(event)]
+        for event in missing:
+            ours = {"hooks": [{"type": "command", "command": self._commands[event]}]}
+            settings.setdefault("hooks", {}).setdefault(event, []).append(ours)
+        if missing:
+            self._write(settings)
+        return bool(missing)
+
+    def uninstall(self) -> bool:
+        """False if there was nothing to do."""
+        settings = self._read()
+        if not (present := list(filter(self.is_installed, HOOK_EVENTS))):
+            return False
+        hooks = settings["hooks"]
+        for event in present:
+            hooks[event] = self._without_ours(event, hooks[event])
+            if not hooks[event]:
+                del hooks[event]
+        self._write({key: value for key, value in settings.items() if key != "hooks" or hooks})
+        return True
+
+    def _without_ours(self, event: str, groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        """The user may have put a hook of their own into our group."""
+        kept = []
+        for group in groups:
+            theirs = [h for h in group["hooks"] if h.get("command") != self._commands[event]]
+            if theirs or not group["hooks"]:
+                kept.append(group | {"hooks": theirs})
+        return kept
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            settings: dict[str, Any] = json.loads(self.path.read_bytes())
+            for event in HOOK_EVENTS:
+                if not isinstance(groups := settings.get("hooks", {}).get(event, []), list):
+                    raise TypeError
+                self._without_ours(event, groups)  # it trips over any other shape
+        except FileNotFoundError:
+            return {}
+        except ValueError as error:
+            raise UserError(f"{self.path} is not valid JSON ({error}); mend it first") from None
+        except (AttributeError, KeyError, TypeError):
+            raise UserError(f"{self.path} is not laid out as settings are; mend it first") from None
+        return settings
+
+    def _write(self, settings: dict[str, Any]) -> None:
+        target, mode = self.path.resolve(), 0o600  # it may be a link into a dotfiles repository
+        if target.exists():
+            mode = target.stat().st_mode & 0o777
+            self.backup = self.path.with_name(f"settings.json.{time.time_ns() // 10**6}.bak")
+            write_atomically(self.backup, target.read_bytes())
+        text = json.dumps(settings, indent=2, ensure_ascii=False) + "\n"
+        write_atomically(target, text.encode(errors="backslashreplace"), mode)
+
+
+def unheard(job: Job, base: Path) -> str | None:
+    if job.hook and not UserHooks(base, os.environ).is_installed(job.hook.event):
+        return "Claude Code does not report its events yet; run `claude-cron hooks install`"
+    return None

@@ -1,0 +1,34 @@
+"""`hooks`: let events in the user's own Claude Code start jobs."""
+
+import os
+from pathlib import Path
+
+import click
+
+from claude_cron.claude.user_hooks import UserHooks
+from claude_cron.cli.shared import base_option, say
+
+
+@click.group()
+def hooks() -> None:
+    """Let events in your own Claude Code start the jobs that have a `hook`."""
+
+
+@hooks.command()
+@base_option
+def install(base: Path) -> None:
+    """Add our hooks to your Claude Code settings, after making a backup."""
+    ours = UserHooks(base, os.environ)
+    _report(ours, "Added our hooks to" if ours.install() else "Our hooks are already in")
+
+
+@hooks.command()
+@base_option
+def uninstall(base: Path) -> None:
+    """Remove our hooks, and nothing else, after making a backup."""
+    ours = UserHooks(base, os.environ)
+    _report(ours, "Removed our hooks from" if ours.uninstall() else "None of our hooks are in")
+
+
+def _report(ours: UserHooks, what: str) -> None:
+    say(f"{what} {ours.path}" + (f"; the file as it was is {ours.backup}" if ours.backup else ""))

@@ -1,0 +1,23 @@
+"""Whether jobs that follow one another can."""
+
+from collections.abc import Mapping
+from graphlib import CycleError, TopologicalSorter
+
+
+def broken_chains(parents: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
+    """Given each job's parents: the jobs that follow an unknown one, or in the end themselves."""
+    broken = {
+        name: f"it follows {parent}, but there is no such job"
+        for name, names in parents.items()
+        for parent in names
+        if parent not in parents
+    }
+    graph = {name: names for name, names in parents.items() if names}
+    while True:
+        try:
+            TopologicalSorter(graph).prepare()
+            return broken
+        except CycleError as error:
+            cycle = error.args[1]
+            broken |= dict.fromkeys(cycle, f"{' → '.join(cycle)} is a cycle; remove one link")
+            graph = {name: names for name, names in graph.items() if name not in cycle}

@@ -1,0 +1,36 @@
+"""Which events in the user's own Claude Code a job's `hook` means."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+HOOK_EVENTS = (
+    *("SessionStart", "SessionEnd", "PreToolUse", "PostToolUse", "UserPromptSubmit"),
+    *("Notification", "Stop", "SubagentStop", "PreCompact"),
+)
+# The events that have what a filter looks at.
+FILTERED_EVENTS = {
+    **dict.fromkeys(("tools", "matcher", "path"), ("PreToolUse", "PostToolUse")),
+    "source": ("SessionStart",),
+    "agents": ("SubagentStop", "PreToolUse", "PostToolUse"),
+}
+
+
+class HookFilter(NamedTuple):
+    """Each filter that is set has to pass, and none passes on an event that lacks its field."""
+
+    event: str
+    tools: tuple[str, ...] = ()
+    matcher: str = ""
+    path: str = ""
+    source: tuple[str, ...] = ()
+    agents: tuple[str, ...] = ()
+
+    def matches(self, event: Mapping[str, str]) -> bool:
+        lists = {"tool_name": self.tools, "source": self.source, "subagent_name": self.agents}
+        patterns = {"tool_name": self.matcher, "file_path": self.path}
+        return (
+            event["event"] == self.event
+            and all(event.get(key) in names for key, names in lists.items() if names)
+            and all(key in event and re.search(p, event[key]) for key, p in patterns.items() if p)
+        )

@@ -1,0 +1,37 @@
+"""`hook`: runs for events in the user's own Claude Code."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from claude_cron.claude.user_hooks import read_event, unheard
+from claude_cron.core.job import Job
+from claude_cron.daemon.triggers import offer
+from claude_cron.daemon.watching import Watcher
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.inbox import Inbox
+
+
+class HookTrigger:
+    def __init__(
+        self, base: Path, agenda: Agenda, watcher: Watcher, log: Callable[[str], None]
+    ) -> None:
+        self._base, self._agenda, self._watcher, self._log = base, agenda, watcher, log
+        self._inbox = Inbox(base)
+        self._inbox.open()
+        self._jobs: list[Job] = []
+
+    def load(self, jobs: Mapping[str, Job]) -> None:
+        before, self._jobs = self._jobs, [job for job in jobs.values() if job.hook]
+        self._inbox.ask_for({job.hook.event for job in self._jobs if job.hook})
+        self._watcher.watch({(str(self._inbox.folder), False)})
+        for job in self._jobs:
+            if job not in before and (warning := unheard(job, self._base)):
+                self._log(f"{job.name}: {warning}")
+
+    def attend(self, now: float) -> None:
+        self._watcher.take()
+        for payload in self._inbox.take():
+            event = read_event(str(payload.get("hook_event_name")), payload, now)
+            for job in self._jobs:
+                if job.hook and job.hook.matches(event):
+                    offer(self._agenda, job, "hook", event, now)
