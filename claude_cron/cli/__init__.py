@@ -34,6 +34,10 @@ COMMANDS = {
         "start": ("daemon", "Run the jobs on their schedules, in the foreground."),
         "service": ("daemon", "Have systemd or launchd keep the daemon running."),
     },
+    "From inside Claude": {
+        "mcp": ("mcp", "Serve the tools with which Claude manages jobs."),
+        "hooks": ("hooks", "Let events in your own Claude Code start jobs."),
+    },
     "Other schedulers": {
         "desktop": ("desktop", "Manage Claude Desktop's scheduled tasks."),
         "import": ("importers", "Turn another scheduler's tasks into paused jobs."),

@@ -56,6 +56,20 @@ def from_desktop(site: Site, slugs: tuple[str, ...], disable: bool | None, base:
     return int(len(imported) < len(chosen))
 
 
+@import_.command("claudecron")
+@click.argument("database", metavar="[DB]", default="~/.claude/claudecron/tasks.db")
+@click.option("--dry-run", is_flag=True, help="Only show the job files.")
+@base_option
+def from_claudecron(database: str, dry_run: bool, base: Path) -> int:
+    """Import claudecron's tasks.db, by default the one in ~/.claude/claudecron.
+
+    Tasks that name no folder get the present one.
+    """
+    from claude_cron.tasks.importer import import_tasks
+
+    return import_tasks(Path(database).expanduser(), JobFiles(base), dry_run, say)
+
+
 def _write_job(files: JobFiles, name: str, registry: Registry, task: Json) -> None:
     fields, body, notes = as_job(registry, task)
     if (file := files.read(name)) and file.job and file.job.prompt == body:

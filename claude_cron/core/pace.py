@@ -29,6 +29,12 @@ def back_off(setbacks: int, first: float = 2, longest: float = 900) -> float:
     return float(min(first * 2 ** min(setbacks - 1, 30), longest)) if setbacks else 0
 
 
+def retry_wait(job: Job, attempt: int) -> float:
+    if job.retry_backoff == "linear":
+        return min(job.retry_delay * attempt, job.retry_max_delay)
+    return back_off(attempt, job.retry_delay, job.retry_max_delay)
+
+
 def hold_end(resets_at: float | None, now: float) -> float:
     """When to try again after meeting a usage limit."""
     if resets_at is None:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.text import one_line
 from claude_cron.core.times import iso
@@ -42,7 +43,7 @@ class Run:
     job: str
     number: int = 1
     workdir: str = ""
-    trigger: str = "hand"  # or loop, schedule, retry
+    trigger: str = "hand"  # or loop, schedule, retry, watch, hook, after, request (over MCP)
     due_at: float | None = None
     event: dict[str, str] = field(default_factory=dict)  # what its trigger saw
     attempt: int = 1
@@ -72,9 +73,14 @@ class Run:
     def late(self) -> bool:
         return self.started_at - (self.due_at or self.started_at) > ON_TIME
 
-    def will_be_retried(self, retries: int) -> bool:
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + self.duration_s
+
+    def will_be_retried(self, job: Job) -> bool:
         failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT)
-        return failed and self.trigger not in ("hand", "loop") and self.attempt <= retries
+        wanted = job.retry_on in ("any", self.outcome) and self.attempt <= job.retries
+        return failed and wanted and self.trigger not in ("hand", "loop")
 
     def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
         self.outcome, self.resets_at = verdict.outcome, verdict.resets_at

@@ -34,8 +34,11 @@ class Schedule(Protocol):
 class Every(NamedTuple):
     seconds: float
     zone: tzinfo | None = None
+    start: str | None = None
 
     def after(self, moment: float, anchor: float) -> float:
+        if self.start:
+            anchor = parse_moment(self.start, anchor, self.zone) - self.seconds
         passed = max(math.floor((moment - anchor + 1e-4) / self.seconds), 0)
         return anchor + (passed + 1) * self.seconds
 
@@ -62,13 +65,16 @@ class Cron(NamedTuple):
     second_field: str
     seconds: tuple[int, ...]
     zone: tzinfo
+    both_days: bool  # a + before the weekday: the day of the month has to match as well
 
     def after(self, moment: float, anchor: float = 0) -> float | None:
         from cronsim import CronSim
 
         # The seconds are added here: cronsim would fire a fixed time twice when clocks go back.
         start = datetime.fromtimestamp(moment // 60 * 60 - 1, self.zone)
-        for minute in CronSim(self.fields, start):
+        minutes = CronSim(self.fields, start)
+        minutes.day_and |= self.both_days
+        for minute in minutes:
             for second in self.seconds:
                 if (due := minute.timestamp() + second) > moment:
                     return due
@@ -79,7 +85,8 @@ class Cron(NamedTuple):
         from cronsim import CronSim
 
         expression = f"{self.second_field} {self.fields}".removeprefix("0 ")
-        return CronSim(expression, datetime(2000, 1, 1)).explain()
+        words = CronSim(expression, datetime(2000, 1, 1)).explain()
+        return " if it's on ".join(words.rsplit(" and on ", 1)) if self.both_days else words
 
 
 @lru_cache(maxsize=4096)
@@ -103,6 +110,7 @@ def _cron(fields: list[str], zone: tzinfo) -> Cron:
 
     # A step restricts the day, so that day and weekday are ORed, and a week ends on Saturday.
     second, minute, hour, day, month, weekday = fields
+    both_days, weekday = weekday.startswith("+"), weekday.removeprefix("+")
     day = re.sub(r"^\*/(?!1$)", "1-31/", day)
     weekday = re.sub(r"^\*/(?!1$)", "0-6/", weekday)
     weekday = re.sub(r"(^|,)([0-6]|[a-zA-Z]{3})/", r"\1\2-6/", weekday)
@@ -112,4 +120,4 @@ def _cron(fields: list[str], zone: tzinfo) -> Cron:
     except CronSimError as error:
         field = str(error).removeprefix("Bad ")
         raise ValueError(f"has an impossible {field}; {_EXAMPLE}") from None
-    return Cron(rest, second, tuple(sorted(seconds)), zone)
+    return Cron(rest, second, tuple(sorted(seconds)), zone, both_days)

@@ -29,12 +29,16 @@ LEAST_PATIENCE = 3600  # how long a run may queue, if `catch_up` allows less
 LOOK_AGAIN = 1  # runs that other processes started tell us nothing when they end
 
 
+def worker_command(base: Path, job: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "claude_cron.daemon.worker", str(base), job]
+
+
 class Worker:
     def __init__(self, reactor: Reactor, base: Path, job: Job, on_news: Callable[[], None]) -> None:
         self._reactor, self._on_news = reactor, on_news
         self._channel, theirs = socket.socketpair()
         with theirs:
-            command = [sys.executable, "-P", "-m", "claude_cron.daemon.worker", str(base), job.name]
+            command = worker_command(base, job.name)
             self.process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
         self.job, self.doing = job, Doing.FREE
         self.run: Run | None = None

@@ -141,7 +141,8 @@ def _from_history(base: Path, history: History, name: str) -> JobView:
 
 def _scheduled(view: JobView, job: Job, state: JobState, all_paused: bool, now: float) -> JobView:
     every = job.every and f"every {format_duration(job.every)}"
-    schedule = job.schedule or every or (job.at and f"at {job.at}") or "by hand"
+    timer = job.schedule or every or (job.at and f"at {job.at}")
+    schedule = "; ".join(filter(None, [timer, *job.events])) or "by hand"
     view = view._replace(description=job.description, schedule=schedule)
     if state.halted:
         resume = f"`claude-cron unpause {job.name}` resumes it"

@@ -11,7 +11,7 @@ from pathlib import Path
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
-from claude_cron.core.pace import Tally, back_off, hold_end
+from claude_cron.core.pace import Tally, hold_end, retry_wait
 from claude_cron.core.record import Run
 from claude_cron.daemon.messages import Doing
 from claude_cron.run.display import Logged
@@ -122,7 +122,8 @@ class Worker:
             self._journal.end(run, verdict, job)
             self._take_stock(job, run, verdict, goal_met=False)
             return
-        if (verdict := runner.perform(run, self)).outcome is not Outcome.SKIPPED:
+        verdict = runner.perform(run, self, gated=run.trigger != "hand")
+        if verdict.outcome is not Outcome.SKIPPED:
             self._take_stock(job, run, verdict, runner.is_goal_met())
 
     def _read_job(self) -> Job:
@@ -133,7 +134,7 @@ class Worker:
     def _take_stock(self, job: Job, run: Run, verdict: Verdict, goal_met: bool) -> None:
         """Count the run against the job's limits, and queue another if its work is not done."""
         held = job.shares_account and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
-        retry = run.will_be_retried(job.retries)
+        retry = run.will_be_retried(job)
         with self._agenda.transaction():
             if not (state := self._agenda.state(job.name)):
                 return
@@ -154,7 +155,7 @@ class Worker:
             raise Stop(why)
 
     def _queue_again(self, job: Job, run: Run, verdict: Verdict, retry: bool) -> None:
-        start = (now := time.time()) + back_off(run.attempt, first=job.retry_delay)
+        start = (now := time.time()) + retry_wait(job, run.attempt)
         if verdict.outcome is Outcome.LIMITED:
             start = hold_end(verdict.resets_at, now)
         again = Run(job=job.name, trigger="retry", started_at=start, due_at=run.due_at)

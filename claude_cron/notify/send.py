@@ -11,7 +11,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import iso
-from claude_cron.run.variables import fill, of_run
+from claude_cron.run.variables import as_environment, fill, of_run
 from claude_cron.store.base import open_private, write_atomically
 
 PATIENCE = 20
@@ -96,6 +96,7 @@ def _run(target: Target, event: str, run: Run) -> None:
     with subprocess.Popen(
         ["/bin/sh", "-c", target.address],
         cwd=run.workdir or Path.home(),
+        env=os.environ | as_environment(run),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -111,8 +112,7 @@ def _run(target: Target, event: str, run: Run) -> None:
 
 
 def _file(target: Target, event: str, run: Run) -> None:
-    variables = {name: value for name, value in of_run(run).items() if name not in run.event}
-    path = Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, variables)))
+    path = Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, of_run(run))))
     heading = f"{_title(event, run)} ({iso(run.started_at)[:19].replace('T', ' ')})"
     content = {
         "json": _json(event, run),

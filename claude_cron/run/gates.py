@@ -1,9 +1,11 @@
 """Whether a run is needed at all: `enabled_if`, and `when_changed`."""
 
 import json
+import time
 from zlib import crc32
 
 from claude_cron.core.errors import UserError
+from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job import Job
 from claude_cron.core.text import MAX_FILE_BYTES, ending, one_line
 from claude_cron.run.journal import Journal
@@ -14,6 +16,8 @@ SHOWN = 50_000  # characters of a probe's output that a prompt gets
 
 
 def closed_gate(job: Job, shell: Shell) -> str | None:
+    if holiday := holiday_at(job, time.time()):
+        return f"skip_holidays: it is {holiday}"
     for gate in job.enabled_if:
         if (ended := shell.run(gate, PATIENCE)).status != 0:
             return f"enabled_if `{one_line(gate)}`: {ended}"

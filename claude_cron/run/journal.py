@@ -25,6 +25,7 @@ from claude_cron.store.agenda import EVERY_JOB, Agenda
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, HoldFile
+from claude_cron.store.inbox import Inbox
 from claude_cron.store.lease import Lease
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.reactor import Reactor
@@ -110,9 +111,11 @@ class Journal:
         with self._storing():
             with self.agenda.transaction():
                 self.history.save(run)
-                if run.id and self._expects_delivery and run.will_be_retried(job.retries):
+                if run.id and self._expects_delivery and run.will_be_retried(job):
                     self._deliveries.expect(run.id, [])
             self.courier.summon()
+            if run.trigger == "hand":  # another job may follow it
+                Inbox(self.base).wake_daemon()
             if run.trigger in ("hand", "loop"):  # the daemon sees to it for its own runs
                 recovery.prune(self.base, self.history)
         with self._storing():

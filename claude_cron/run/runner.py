@@ -14,7 +14,7 @@ from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
 from claude_cron.core.text import ending, one_line
-from claude_cron.run import briefing, gates, variables
+from claude_cron.run import briefing, circumstances, gates, variables
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
 from claude_cron.store.secrets import read_secrets
@@ -54,6 +54,7 @@ class Runner:
         self._so_far: Verdict | None = None
         self._probe: gates.Probe | None = None
         self._secrets: dict[str, str] = {}
+        self._circumstances: dict[str, str] = {}
         self.goal_met = False
         self.host = Host(
             reactor,
@@ -129,7 +130,9 @@ class Runner:
         if not os.path.isdir(job.workdir):
             raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
         shell.env.clear()  # the drivers share it
-        shell.env |= self._plain_env | variables.as_environment(run)
+        shell.env |= self._plain_env | variables.as_environment(run, job)
+        self._circumstances = circumstances.gather(run, shell, journal.history)
+        shell.env |= variables.exported(self._circumstances)
         if why := gated and gates.closed_gate(job, shell):
             return why
         before, self._secrets = self._secrets, read_secrets(journal.base, job.secrets)
@@ -145,7 +148,8 @@ class Runner:
         return None
 
     def _prompt(self, run: Run) -> str:
-        known = variables.of_run(run) | (self._probe.variables if self._probe else {})
+        known = variables.for_prompt(run, self.job) | self._circumstances
+        known |= self._probe.variables if self._probe else {}
         return briefing.compose(
             self.job, self._journal.base, known, self.shell, self._journal.trace
         )
@@ -156,6 +160,8 @@ class Runner:
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
+        self.shell.env |= variables.as_environment(run, job)  # now that it has an id and a start
+        self.shell.env |= variables.list_files(run, self.host.scratch)
         prompt = self._prompt(run)
         if job.type == "claude":
             self._journal.prompt(prompt)

@@ -118,7 +118,8 @@ class Agenda:
                 "WHERE job = ? AND id IS NOT ? AND outcome != 'queued' ORDER BY id DESC LIMIT 1"
             )
             last = next(self.history.select(clauses, run.job, run.id), None)
-            if last and outcome is last.outcome is Outcome.SKIPPED and last.reason == reason:
+            repeats = last and outcome is last.outcome is Outcome.SKIPPED and last.reason == reason
+            if last and repeats and run.trigger != "request":  # whoever asked for it has its id
                 self.history.db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
                 last.repeats += run.repeats
                 last.duration_s = max(run.started_at - last.started_at, 0)
