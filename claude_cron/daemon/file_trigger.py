@@ -18,9 +18,9 @@ from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
+from claude_cron.core.variables import PLACEHOLDER
 from claude_cron.daemon.triggers import offer
 from claude_cron.daemon.watching import Change, Place, Watcher
-from claude_cron.run.variables import PLACEHOLDER
 from claude_cron.store.agenda import Agenda
 
 MOST_ECHOES = 3  # runs in a row for changes that were made during the run before

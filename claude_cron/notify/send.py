@@ -11,7 +11,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import iso
-from claude_cron.run.variables import as_environment, fill, of_run
+from claude_cron.core.variables import as_environment, fill, of_run
 from claude_cron.store.base import open_private, write_atomically
 
 PATIENCE = 20

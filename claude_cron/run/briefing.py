@@ -11,7 +11,7 @@ from time import monotonic
 from claude_cron.claude.program import slash_command
 from claude_cron.core.job import Job
 from claude_cron.core.redaction import TRUNCATED
-from claude_cron.run.variables import PLACEHOLDER, fill
+from claude_cron.core.variables import PLACEHOLDER, fill
 from claude_cron.store.memory import Memory
 from claude_cron.terminal.command import Shell, describe_exit
 

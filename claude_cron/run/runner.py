@@ -8,13 +8,14 @@ from contextlib import suppress
 from typing import Protocol
 
 from claude_cron.claude.host import Host
+from claude_cron.core import variables
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
 from claude_cron.core.text import ending, one_line
-from claude_cron.run import briefing, circumstances, gates, variables
+from claude_cron.run import briefing, circumstances, gates
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
 from claude_cron.store.secrets import read_secrets
@@ -161,7 +162,9 @@ class Runner:
         job = self.job
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
         self.shell.env |= variables.as_environment(run, job)  # now that it has an id and a start
-        self.shell.env |= variables.list_files(run, self.host.scratch)
+        if "file_paths" in run.event:
+            (listing := self.host.scratch / "files").write_bytes(variables.file_list(run))
+            self.shell.env["FILE_LIST"] = str(listing)
         prompt = self._prompt(run)
         if job.type == "claude":
             self._journal.prompt(prompt)

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Mapping
 from datetime import datetime
-from pathlib import Path
 
 from claude_cron.core.events import CLOCK_VARIABLES, status, task_type, trigger_type
 from claude_cron.core.job import Job
@@ -40,13 +39,10 @@ def exported(variables: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def list_files(run: Run, folder: Path) -> dict[str, str]:
+def file_list(run: Run) -> bytes:
     """A burst's paths may be too many for a variable, so a file has them too."""
-    if "file_paths" not in run.event:
-        return {}
-    lines = (f"{path}\n" for path in _event(run)["file_paths"].split("\n") if path)
-    (path := folder / "files").write_bytes(os.fsencode("".join(lines)))
-    return {"FILE_LIST": str(path)}
+    paths = filter(None, _event(run).get("file_paths", "").split("\n"))
+    return os.fsencode("".join(f"{path}\n" for path in paths))
 
 
 def fill(text: str, variables: Mapping[str, str]) -> str:
