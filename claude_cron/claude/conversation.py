@@ -2,6 +2,8 @@
 
 import glob
 import json
+import os
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -42,6 +44,18 @@ class Conversation:
                 with suppress(AttributeError, KeyError, TypeError, ValueError):  # a new format
                     self._add(row, main=path == self.path)
         return sum(self._offsets.values()) > before
+
+    def step_back(self, kept_for: float) -> None:
+        """Date it before the folder's newest other one, since `claude -c` goes by that date.
+
+        Claude Code's clean-up does too, so this stays well within the time it keeps transcripts.
+        """
+        with suppress(OSError, ValueError):
+            if self.ours and self.path:
+                others = set(self.path.parent.glob("*.jsonl")) - {self.path}
+                newest = max(path.stat().st_mtime for path in others)
+                if time.time() - newest < kept_for / 2:
+                    os.utime(self.path, (newest - 1, newest - 1))
 
     def cost_is(self, total: float) -> None:
         if not self._in_the_past:

@@ -26,6 +26,12 @@ class Settings:
             job.claude_args, "--setting-sources", "--restricted"
         )
 
+    @property
+    def transcripts_kept_for(self) -> float:
+        layers = *self._read_files(), self._given
+        days = [each["cleanupPeriodDays"] for each in layers if "cleanupPeriodDays" in each]
+        return min((d for d in days if isinstance(d, int)), default=30) * 86400
+
     def for_print(self, folder: Path) -> list[str]:
         return self._arguments(self._with_hooks({}), folder)
 

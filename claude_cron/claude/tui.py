@@ -96,7 +96,9 @@ class Tui:
 
     def follow(self) -> Verdict:
         """See such a turn to its end."""
-        return self._follow(None)
+        verdict = self._follow(None)
+        self.step_back()
+        return verdict
 
     def hang_up(self) -> None:
         """End the process, and keep the conversation."""
@@ -118,6 +120,12 @@ class Tui:
         if self._conversation and self.can_resume:
             run.session_id, run.transcript = self._conversation.id, str(self._conversation.path)
         self._release()
+        self.step_back()
+
+    def step_back(self) -> None:
+        """Have `claude -c` open the user's own conversation, though ours goes on."""
+        if self._conversation:
+            self._conversation.step_back(self._settings.transcripts_kept_for)
 
     def _launch(self, prompt: str) -> None:
         job, host, env = self._job, self._host, program.environment(self._host.env)

@@ -151,7 +151,7 @@ def _times(file: JobFile, base: Path, start: str | None, limit: int) -> list[dat
         state = current_state(job, file.digest, Agenda(history).state(job.name), moment)
     anchor = min(state.anchor, moment)
     times: list[datetime] = []
-    while len(times) < limit and (due := timetable.after(moment, anchor)):
+    while len(times) < limit and (due := job.next_start(moment, anchor)):
         local = datetime.fromtimestamp(moment := due, timetable.zone)
         times.append(local if local.tzinfo else local.astimezone())
     return times

@@ -291,6 +291,16 @@ class Job:
         """Whether a limit or a lapsed sign-in that another job has met applies to this one too."""
         return self.type == "claude" and not _ACCOUNT & {*self.env, *self.secrets}
 
+    def next_start(self, moment: float, anchor: float) -> float | None:
+        """The first due time after that moment which the window lets through."""
+        for _ in range(1000):  # a schedule and a window may never meet
+            due = self.timetable.after(moment, anchor) if self.timetable else None
+            opens = self.window.next_open(due, self.zone) if due and self.window else due
+            if opens is None or opens == due or self.mode != "restart":
+                return opens
+            moment = opens - 0.001
+        return None
+
     def spell(self, key: str) -> str:
         """An option's name, as the user wrote it."""
         return f"--{key.replace('_', '-')}" if self.from_flags else f"`{key}`"

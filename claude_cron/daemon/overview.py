@@ -1,7 +1,6 @@
 """How each job stands, as any process can tell from the files and the history."""
 
 import json
-import math
 import os
 from contextlib import suppress
 from datetime import datetime
@@ -14,7 +13,7 @@ from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line
 from claude_cron.core.times import format_duration, format_moment, iso
-from claude_cron.daemon.scheduler import current_state, next_due
+from claude_cron.daemon.scheduler import current_state
 from claude_cron.store import inquiry, lease
 from claude_cron.store.agenda import Agenda, JobState
 from claude_cron.store.deliveries import Deliveries
@@ -150,9 +149,7 @@ def _scheduled(view: JobView, job: Job, state: JobState, all_paused: bool, now: 
         view.problems.append(view.halt)
     if state.halted or all_paused or not job.enabled:
         return view._replace(state="paused")
-    state.seen = max(state.seen, now)
-    due = next_due(job, state)
-    return view._replace(state="active", next_at=due if due < math.inf else None)
+    return view._replace(state="active", next_at=job.next_start(max(state.seen, now), state.anchor))
 
 
 def _ccrons_last_run(base: Path, name: str) -> Run | None:

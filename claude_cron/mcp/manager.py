@@ -19,7 +19,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.times import iso
 from claude_cron.daemon.crew import worker_command
 from claude_cron.daemon.overview import problems
-from claude_cron.daemon.scheduler import current_state, next_due
+from claude_cron.daemon.scheduler import current_state
 from claude_cron.daemon.triggers import offer
 from claude_cron.mcp import executions
 from claude_cron.run.recovery import mark_cut_off_runs
@@ -180,8 +180,8 @@ class Manager:
         known, due = self._due.get(file.name, (None, 0))
         if known != (key := (file.digest, stored and stored.anchor)) or due <= time.time():
             state = current_state(file.job, file.digest, stored, now := time.time())
-            state.seen = max(state.seen, now)
-            self._due[file.name] = key, (due := next_due(file.job, state))
+            due = file.job.next_start(max(state.seen, now), state.anchor) or math.inf
+            self._due[file.name] = key, due
         return iso(due) if due < math.inf else None
 
     def _confirm(self, verb: str, file: JobFile, notes: list[str]) -> str:

@@ -88,6 +88,8 @@ class TuiDriver(Driver):
     def idle(self, timeout: float) -> bool:
         if self.not_before and self.pid:
             return self._tui.wait_for_work(timeout)
+        if self._used:
+            self._reset_if_too_large()
         self.watch(timeout)
         return False
 
@@ -134,6 +136,7 @@ class TuiDriver(Driver):
         if limit and self.pid and account.context_tokens > limit.tokens(account.context_window):
             self._log.note(f"the context has grown to {account.context_tokens:,} tokens; resetting")
             self._reset()
+            account.context_tokens = 0  # if that did not work, try again only after another turn
 
     def _reset(self) -> Verdict | None:
         """Shrink the context. Returns a verdict if the run cannot go on."""

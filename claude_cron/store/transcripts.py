@@ -1,6 +1,8 @@
 """Our conversations, kept out of Claude Code's folder so that `claude -c` opens the user's own."""
 
+import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.store.base import private_folder
@@ -11,7 +13,9 @@ class Transcripts:
         self._folder = base / "transcripts"
 
     def put_away(self, transcript: Path) -> None:
-        _move(transcript, private_folder(self._folder) / transcript.name)
+        _move(transcript, kept := private_folder(self._folder) / transcript.name)
+        with suppress(FileNotFoundError):
+            os.utime(kept)  # the retention period counts from now
 
     def bring_back(self, transcript: Path) -> bool:
         """Return it to where Claude Code wrote it. False if we do not have it."""

@@ -102,3 +102,9 @@ def test_schema_and_reference_page_follow_the_declaration(cron):
         jsonschema.validate({"mode": "again"}, schema)
     page = Path(__file__).parents[2] / "docs" / "fields.md"
     assert page.read_text() == cron("schema", "--markdown").out
+
+
+def test_next_times_respect_the_window(cron):
+    cron.job("j", "true", schedule="0 */6 * * *", window="22:00-06:30", timezone="UTC")
+    times = json.loads(cron("next", "j", "-n3", "--from", "2027-07-01 01:00", "--json").out)
+    assert [time[8:16] for time in times] == ["01T06:00", "02T00:00", "02T06:00"]

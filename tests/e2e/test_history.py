@@ -58,6 +58,9 @@ def test_users_own_conversation_stays_the_latest(cron, api, home):
     assert len(list(home.config.glob("projects/*/*.jsonl"))) == 1
     kept = {path.stem for path in home.config.glob("cron/transcripts/*.jsonl")}
     assert kept == {run["session_id"] for run in runs}
+
+    still_open = cron.loop("clear", "1h", "go")
+    still_open.expect(lambda: still_open.runs)
     OnTerminal([claude, "-c"], home).expect("the user's own")
 
 

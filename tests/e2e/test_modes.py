@@ -135,3 +135,10 @@ def test_compaction_that_fails_does_not_lose_the_run(cron, api, home):
     assert loop.outcomes == ["ok", "ok"]
     assert "/compact did not work" in loop.err
     assert loop.runs[0]["session_id"] == loop.runs[1]["session_id"]
+
+
+def test_large_context_is_compacted_once_without_waiting_for_the_tick(cron, api):
+    api.replies = [look_around(), say("large", input_tokens=130_000)]
+    loop = cron.loop("compact", "1h", "go", "--max-context", "120k")
+    loop.expect(lambda: api.compactions)
+    assert (loop.stop().outcomes, len(api.compactions), api.prompts) == (["ok"], 1, ["go"])
