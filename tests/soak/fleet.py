@@ -1,0 +1,74 @@
+"""What runs during a soak: the daemon with its jobs, and a loop in each mode."""
+
+import os
+import sys
+from contextlib import closing, suppress
+
+import psutil
+
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.history import History
+from tests.soak.model import PROMPT, Exchange, badge
+
+LOOPS = "restart", "clear", "compact"
+CLAUDE_JOBS = {"fresh": {}, "printed": {"driver": "print"}, "resident": {"mode": "compact"}}
+JOBS = (*CLAUDE_JOBS, "script")
+CLAUDES = (*CLAUDE_JOBS, *LOOPS)
+EVERYTHING = (*JOBS, *LOOPS)
+
+# It keeps a log of its own, as the stand-in does, and leaves a process behind.
+SCRIPT = f"""#!{sys.executable}
+import subprocess, time
+subprocess.Popen(["sleep", "9999"], start_new_session=True)
+with open("script.log", "a") as log:
+    print(now := time.time(), file=log)
+print(now)"""
+
+
+class Fleet:
+    def __init__(self, user, interval):
+        self.user, self.interval = user, interval
+        self.base = user.home.config / "cron"
+        self.daemon, self.loops, self.files = None, {}, {}
+
+    def start(self):
+        user, interval = self.user, self.interval
+        user.home.use_subscription()
+        user.home.write_settings(autoContinueAtUsageLimit=False)  # which takes minutes
+        user.home.env["CLAUDE_CODE_MAX_RETRIES"] = "1"
+        shared = {"schedule": f"*/{interval} * * * * *", "max_failures": 0}
+        self.files["script"] = user.job("script", SCRIPT, **shared)
+        shared |= {"type": "claude", "allowed_tools": ["Read"], "stall_timeout": f"{interval}s"}
+        for name, fields in CLAUDE_JOBS.items():
+            self.files[name] = user.job(name, PROMPT, claude_args=[badge(name)], **shared, **fields)
+        self.daemon = user.daemon()
+        flags = "--max-failures", 0, "--allowed-tools", "Read", "--stall-timeout", interval
+        for mode in LOOPS:
+            self.loops[mode] = user.loop(
+                mode, interval, PROMPT, "--name", mode, *flags, "--", badge(mode)
+            )
+
+    @property
+    def commands(self):
+        return {"daemon": self.daemon, **self.loops}
+
+    def signal_claude(self, job, signal):
+        """Returns whether the job had one."""
+        for process in self.user.processes():
+            with suppress(psutil.Error):
+                is_claude = os.path.basename(process.exe()) == "claude"
+                if is_claude and badge(job) in process.cmdline():
+                    process.send_signal(signal)
+                    return True
+        return False
+
+    def agenda(self):
+        """Every record, the queued ones too, and how far each job has got."""
+        history = History(self.base)
+        with closing(history.db):
+            return list(history.select("ORDER BY id")), Agenda(history).states()
+
+    def script_log(self):
+        path = self.user.home.project / "script.log"
+        lines = path.read_text().split() if path.exists() else []
+        return [Exchange("script", float(line), 1, line) for line in lines]
