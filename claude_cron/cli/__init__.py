@@ -2,6 +2,7 @@
 
 import sys
 from importlib import import_module
+from io import TextIOWrapper
 
 import click
 
@@ -104,6 +105,8 @@ def cli(ctx: click.Context, /, **_: str) -> None:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):  # an answer can be in any script, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         status = cli.main(prog_name="claude-cron", standalone_mode=False)
     except click.exceptions.NoArgsIsHelpError as error:

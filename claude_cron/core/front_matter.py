@@ -11,6 +11,7 @@ from ruamel.yaml.error import YAMLError
 _FENCED = re.compile(r"\s*---[ \t]*\n(.*?)^[ \t]*---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _UNQUOTED = re.compile(r"\s*(?:-|[\w-]+:)\s+(?:\[.*?)?([*@`%].*)")
 _PLAIN = re.compile(r"[\w~/][\w~/.+-]*( [\w~/.+-]+)*")
+_CURLY_QUOTED = re.compile(r"[“„][^“”]*[”“]|‘[^‘’]*’")
 _NULLS = "", "null", "Null", "NULL"
 MOST_VALUES, DEEPEST = 10_000, 10
 _YAML = YAML(typ="safe")
@@ -46,10 +47,11 @@ def read(text: str) -> Document:
         end = "a second --- line" if has_header(text) else "a --- line, its fields, and another ---"
         raise LineError(1, f"a job file starts with a header; it needs {end}")
     first_line = text.count("\n", 0, fenced.start(1)) + 1
+    header = fenced[1].replace("\xa0", " ")  # as copied from a web page
     try:
-        entries = list(_Reader(fenced[1], first_line, fenced.start(1)).entries())
+        entries = list(_Reader(header, first_line, fenced.start(1)).entries())
     except (YAMLError, LineError) as error:
-        raise _explain(error, fenced[1].split("\n"), first_line) from None
+        raise _explain(error, header.split("\n"), first_line) from None
     body_line = text.count("\n", 0, fenced.end()) + 1
     return Document(entries, text[fenced.end() :], fenced.end(1), body_line)
 
@@ -72,8 +74,8 @@ def edit(text: str, key: str, value: Any, old: Entry | None) -> str:
 def _dump(value: Any) -> str:
     if isinstance(value, str) and _PLAIN.fullmatch(value) and value not in _NULLS:
         return value
-    # JSON is YAML, but for some characters that YAML wants escaped.
-    unusual = "[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]"
+    # JSON is YAML, but for some characters that are read back only if escaped.
+    unusual = "[\x7f-\xa0\u2028\u2029\ufeff\ufffe\uffff]"
     return re.sub(unusual, lambda m: f"\\u{ord(m[0]):04x}", json.dumps(value, ensure_ascii=False))
 
 
@@ -130,6 +132,8 @@ class _Reader:
         elif event.tag and str(event.tag).startswith("!"):
             raise self._error(event, "YAML drops a leading !; put the value in quotes")
         elif isinstance(event, events.ScalarEvent):
+            if not event.style and _CURLY_QUOTED.fullmatch(event.value):
+                raise self._error(event, 'curly quotes would be part of the value; use straight "')
             value = None if not event.style and event.value in _NULLS else event.value
         elif isinstance(event, events.SequenceStartEvent):
             value = [self._value(item) for item in self._items(event.flow_style)]

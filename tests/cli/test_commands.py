@@ -108,3 +108,10 @@ def test_next_times_respect_the_window(cron):
     cron.job("j", "true", schedule="0 */6 * * *", window="22:00-06:30", timezone="UTC")
     times = json.loads(cron("next", "j", "-n3", "--from", "2027-07-01 01:00", "--json").out)
     assert [time[8:16] for time in times] == ["01T06:00", "02T00:00", "02T06:00"]
+
+
+def test_output_is_utf8_in_any_locale(cron, home):
+    home.env["PYTHONIOENCODING"] = "latin-1"
+    cron.job("greet", "echo 日本")
+    cron.execute("greet")
+    assert "日本" in cron("history").out

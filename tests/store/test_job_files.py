@@ -31,6 +31,7 @@ def read(tmp_path):
         CLEAN,
         CLEAN.replace("\n", "\r\n"),
         "\ufeff" + CLEAN,
+        CLEAN.replace(" ", "\xa0", 16),
         "\n \n" + CLEAN.replace("---\n", "---  \n"),
         CLEAN.replace("allowed_tools", "allowed-tools").replace("schedule", "Schedule"),
         CLEAN.replace('[Read, "Bash(git log *)"]', "Read, Bash(git log *)"),
@@ -64,6 +65,7 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("timeout: 4m30s", "memory_initial_records: 3", ":5: `memory_initial_records` cannot"),
         ("timeout: 4m30s", "secrets: [A=hunter2]", ":5: `secrets` takes only names"),
         ("timeout: 4m30s", "notify: {file: a, on: [fail]}", ":5: `notify` takes only these"),
+        ('"Bash(git log *)"', "“Bash(git log *)”", ":4: curly quotes"),
         ("false", "! test -e x", ":6: YAML drops a leading !"),
         ('[Read, "Bash(git log *)"]', "[]", ":4: `allowed_tools` is empty"),
         ("workdir: /srv/shop\n", "", ":1: `workdir` is missing"),
@@ -101,7 +103,7 @@ def test_edit_and_its_undoing_leave_every_byte(read, tmp_path, text):
 
 
 def test_what_is_written_reads_back_as_text(tmp_path):
-    files, awkward = JobFiles(tmp_path), 'a: "b"\n---\n# c \u2028 \x85 😀'
+    files, awkward = JobFiles(tmp_path), 'a: "b"\n---\n# c \u2028 \x85\xa0😀'
     job = files.create("j", {"workdir": "/w", "description": awkward}, "---\nbody").valid()
     assert (job.description, job.prompt) == (awkward, "---\nbody")
     for name, error in ("j", "exists already"), ("../k", "cannot name"):
