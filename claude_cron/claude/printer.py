@@ -12,7 +12,6 @@ from claude_cron.claude.account import Account, Denial, Notes
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
 from claude_cron.claude.settings import Settings
-from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict, out_of_time
 from claude_cron.core.record import Run
@@ -23,10 +22,6 @@ FLAGS = "--print", "--output-format=stream-json", "--verbose"
 
 class Printer:
     def __init__(self, job: Job, host: Host) -> None:
-        if job.max_usage:
-            raise UserError(
-                f"{job.spell('max_usage')} needs the TUI, which alone is told the usage"
-            )
         self._job, self._host = job, host
         self._program = program.find_claude(job.claude, host.env)
         self._settings = Settings(job, self._program, host.env)

@@ -8,21 +8,13 @@ from pathlib import Path
 
 from claude_cron.claude.wording import QUIT_WORDS
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
-from claude_cron.core.job import Job
+from claude_cron.core.job import PAYERS, Job
 
 _USUAL_FOLDERS = "~/.local/bin", "~/.claude/local"  # which cron's PATH lacks
 # These tell a Claude Code that it is part of another's session, with no transcript of its own.
 _OUTER_SESSION = re.compile(
     r"CLAUDECODE|CLAUDE_PID|CLAUDE_CODE_(CHILD_SESSION|ENTRYPOINT|SESSION_ID|SSE_PORT|MESSAGING_\w+)"
 )
-_PAYERS = {
-    "CLAUDE_CODE_USE_BEDROCK": "your Amazon Bedrock account pays",
-    "CLAUDE_CODE_USE_VERTEX": "your Google Cloud account pays",
-    "CLAUDE_CODE_USE_FOUNDRY": "your Microsoft Foundry account pays",
-    "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN pays, not your plan",
-    "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY pays, not your plan",
-}
-ACCOUNT_VARIABLES = *_PAYERS, "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR"
 
 
 def find_claude(name: str, env: Mapping[str, str]) -> str:
@@ -46,7 +38,17 @@ def environment(base: Mapping[str, str]) -> dict[str, str]:
 
 def payer(env: Mapping[str, str]) -> str | None:
     """Who pays, if the environment overrides the account that Claude Code is signed in to."""
-    return next((who for name, who in _PAYERS.items() if env.get(name, "") not in ("", "0")), None)
+    return PAYERS.get(_paying_variable(env))
+
+
+def account(env: Mapping[str, str]) -> str:
+    """What tells it from the usual one, short of reading a credential."""
+    folder = config_dir(env)
+    return f"{_paying_variable(env)} {folder if folder != config_dir({}) else ''}".strip()
+
+
+def _paying_variable(env: Mapping[str, str]) -> str:
+    return next((name for name in PAYERS if env.get(name, "") not in ("", "0")), "")
 
 
 def has_flag(arguments: Sequence[str], *flags: str) -> bool:

@@ -1,5 +1,6 @@
 """`exec`, `stop`, `pause` and `unpause`: a job's runs."""
 
+import json
 import os
 import signal
 import time
@@ -39,7 +40,8 @@ def execute(name: str, dry_run: bool, as_json: bool, verbose: bool, base: Path) 
 
     job = JobFiles(base).get(name).valid()
     if dry_run:
-        say(rehearse(job, base))
+        parts = rehearse(job, base)
+        say(json.dumps(parts) if as_json else "\n\n".join(parts.values()))
         return 0
     return run_once(job, base, as_json, verbose)
 
@@ -54,7 +56,7 @@ def stop(name: str, base: Path) -> None:
     if not (pid := lock.holder()):
         say(f"{files.get(name).name} is not running")
         return
-    os.kill(pid, signal.SIGTERM)
+    os.kill(pid, signal.SIGUSR1)
     deadline = time.monotonic() + 10
     while lock.holder() == pid:
         if time.monotonic() > deadline:

@@ -75,7 +75,7 @@ def _review(file: JobFile, base: Path) -> int:
     is_valid = _check(file, base, Trust(os.environ), broken)
     if (job := file.job) and job.enabled and (job.timetable or job.events):
         upcoming = [f"next: {moment:%a %Y-%m-%d %H:%M}" for moment in _times(file, base, None, 1)]
-        say("; ".join([job.when, *(upcoming or ["that time has passed"] * bool(job.timetable))]))
+        say("; ".join([job.when, *upcoming]))
         if not Lock.of_daemon(base).holder():
             say("The daemon is not running; start it with `claude-cron start`.", err=True)
     return 0 if is_valid else 1
@@ -93,6 +93,10 @@ def _check(file: JobFile, base: Path, trust: Trust, broken: dict[str, str]) -> b
             errors.append((lines["skip_holidays"], str(error)))
         if warning := unheard(job, base):
             warnings.append((lines["hook"], f"warning: {warning}"))
+        may_be_never = job.at or (job.window and job.timetable)
+        if may_be_never and not job.next_start(now := time.time(), now):
+            key = "window" if job.window and not job.at else "at"
+            warnings.append((lines[key], f"warning: with this `{key}`, no time is still to come"))
     more = [f"{file.path}:{line}: {message}" for line, message in errors + warnings]
     for problem in *problems(file, trust), *more:
         say(problem, err=True)

@@ -119,6 +119,8 @@ def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str
     options["workdir"] = os.path.abspath(os.path.expanduser(options.get("workdir", ".")))
     if not os.path.isdir(options["workdir"]):
         raise UserError(f"there is no folder {options['workdir']}; check --workdir")
+    if options.get("driver") == "print" and "max_usage" in options:
+        raise UserError("--max-usage needs the TUI; leave out --driver print")
     if "until" in options and parse_moment(options["until"], time.time()) <= time.time():
         raise UserError(f"--until {options['until']} has passed; give a time that is still to come")
     gist = "-".join(re.findall(r"\w+", prompt[:200].lower())[:4])[:32]

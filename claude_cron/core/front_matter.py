@@ -83,7 +83,7 @@ def _explain(error: Exception, lines: list[str], first_line: int) -> LineError:
     mark = getattr(error, "problem_mark", None)
     line = getattr(error, "line", first_line + (mark.line if mark else 0))
     wrong = lines[min(line - first_line, len(lines) - 1)]
-    if _UNQUOTED.match(wrong) and "expands" not in str(error):
+    if _UNQUOTED.match(wrong) and not re.search("expands|curly", str(error)):
         example = 'schedule: "*/5 * * * *"'
         return LineError(line, f"quote a value that starts with * or @, like {example}")
     if isinstance(error, LineError):

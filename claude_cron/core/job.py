@@ -22,12 +22,14 @@ PERMISSION_MODES = (
     "dontAsk",
     "bypassPermissions",
 )
-_ACCOUNT = {
-    "ANTHROPIC_API_KEY",
-    "ANTHROPIC_AUTH_TOKEN",
-    "CLAUDE_CODE_OAUTH_TOKEN",
-    "CLAUDE_CONFIG_DIR",
+PAYERS = {
+    "CLAUDE_CODE_USE_BEDROCK": "your Amazon Bedrock account pays",
+    "CLAUDE_CODE_USE_VERTEX": "your Google Cloud account pays",
+    "CLAUDE_CODE_USE_FOUNDRY": "your Microsoft Foundry account pays",
+    "ANTHROPIC_AUTH_TOKEN": "the token in ANTHROPIC_AUTH_TOKEN pays, not your plan",
+    "ANTHROPIC_API_KEY": "the API key in ANTHROPIC_API_KEY pays, not your plan",
 }
+ACCOUNT_VARIABLES = {*PAYERS, "CLAUDE_CODE_OAUTH_TOKEN", "CLAUDE_CONFIG_DIR"}
 
 
 class Scope(Flag):
@@ -245,7 +247,8 @@ class Job:
     max_failures: int = option(
         3,
         kinds.AMOUNT,
-        "Stop after this many failures in a row; 0 is never. Default: 3.",
+        "Stop after this many failures in a row; 0 is never. Default: 3, but 0 for a shell job "
+        "without a schedule.",
         Scope.REPEATED,
     )
 
@@ -289,7 +292,7 @@ class Job:
     @property
     def shares_account(self) -> bool:
         """Whether a limit or a lapsed sign-in that another job has met applies to this one too."""
-        return self.type == "claude" and not _ACCOUNT & {*self.env, *self.secrets}
+        return self.type == "claude" and not ACCOUNT_VARIABLES & {*self.env, *self.secrets}
 
     def next_start(self, moment: float, anchor: float) -> float | None:
         """The first due time after that moment which the window lets through."""

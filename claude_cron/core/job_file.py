@@ -62,12 +62,17 @@ def read_job(name: str, text: str) -> Reading:
         reading.errors.extend(Problem(reading.lines.get(key, 1), why) for key, why in conflicts)
     if "workdir" not in values:
         job.workdir = "~"
+    if job.type == "shell" and not (job.schedule or job.every or "max_failures" in values):
+        job.max_failures = 0  # a check that fails on three saves is still wanted for the fourth
     return reading if reading.errors else reading._replace(job=job)
 
 
 def _read_field(entry: Entry, values: dict[str, Any], reading: Reading) -> None:
     key = field_name(entry.key)
-    if key not in FIELDS:
+    if re.fullmatch(r"(disallow|den[yi]|block|forbid)[a-z]*(_tools?)?", key):
+        remedy = 'write claude_args: ["--disallowedTools=Bash"], or list the `allowed_tools`'
+        reading.errors.append(Problem(entry.line, f"there is no field `{key}`; {remedy}"))
+    elif key not in FIELDS:
         near = _OTHER_NAMES.get(key) or next(iter(get_close_matches(key[:50], FIELDS, 1, 0.8)), "")
         unknown = f"there is no field `{entry.key[:50]}`"
         if near:
@@ -101,6 +106,8 @@ def _conflicts(job: Job, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
         yield "workdir", "`workdir` is missing; name the folder that Claude is to work in"
     if job.driver == "print" and job.mode != "restart":
         yield "mode", f"`mode: {job.mode}` needs the TUI; remove `driver: print`"
+    if job.driver == "print" and job.max_usage:
+        yield "max_usage", "`max_usage` needs the TUI; remove `driver: print`"
     for key in filter(given.get, () if job.every else ("from_end", "start")):
         yield key, f"`{key}` needs `every`"
     if job.from_end and job.start:

@@ -10,6 +10,8 @@ from claude_cron.core.text import one_line
 from claude_cron.core.times import iso
 
 ON_TIME = 60  # seconds after its due time
+# How the reasons for two kinds of skip end.
+UNCHANGED, BROKEN_GATE = "nothing has changed", "so it cannot tell; mend the command"
 
 
 class Usage(NamedTuple):
@@ -65,6 +67,12 @@ class Run:
     transcript: str | None = None  # where Claude Code wrote it
     owner: str = ""  # the lease of the process that ran it
 
+    @classmethod
+    def of(cls, job: Job, trigger: str, started_at: float, **more: Any) -> "Run":
+        return cls(
+            job=job.name, workdir=job.workdir, trigger=trigger, started_at=started_at, **more
+        )
+
     @property
     def tokens(self) -> int:
         return self.usage.tokens
@@ -76,6 +84,15 @@ class Run:
     @property
     def ended_at(self) -> float:
         return self.started_at + self.duration_s
+
+    @property
+    def found_no_change(self) -> bool:
+        """Its probe worked, which is as good as a run that succeeds."""
+        return self.outcome is Outcome.SKIPPED and self.reason.endswith(UNCHANGED)
+
+    @property
+    def met_broken_gate(self) -> bool:
+        return self.outcome is Outcome.SKIPPED and self.reason.endswith(BROKEN_GATE)
 
     def will_be_retried(self, job: Job) -> bool:
         failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT)

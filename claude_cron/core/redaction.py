@@ -4,10 +4,14 @@ import json
 import re
 from collections.abc import Iterable, Iterator
 
+from claude_cron.core.text import printable
+
 MASK = "***"
 TRUNCATED = "\n<truncated>"
 _WRAPPABLE = range(8, 513)  # shorter ones would match by chance
 _SHORTEST_PART = 3
+_OPTIONAL_ESCAPES = {ord("/"): "\\/"}, {ord(c): f"\\u{ord(c):04x}" for c in "&<>"}  # PHP, and Go
+_UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,99})?\Z")
 
 
 class Redactor:
@@ -24,16 +28,21 @@ class Redactor:
     def __call__(self, text: str) -> str:
         if not self._forms:
             return text
+        text = printable(text)  # a colour code inside a secret hides it only from us
         wrapped = (match.span() for pattern in self._wrapped for match in pattern.finditer(text))
         return _mask(text, [*self._whole(text), *wrapped, *self._cut_short(text)])
 
     def split(self, text: str) -> tuple[str, str]:
         """For a stream: what is safe to pass on, redacted, and what must wait for more."""
-        cut = len(text) - max((_overlap(text, form[:-1]) for form in self._forms), default=0)
+        if not self._forms:
+            return text, ""
+        unfinished = "".join(_UNFINISHED_ESCAPE.findall(text))
+        text = printable(text.removesuffix(unfinished))
+        cut = len(text) - max(_overlap(text, form[:-1]) for form in self._forms)
         for start, end in sorted(self._whole(text), reverse=True):
             if start < cut < end:
                 cut = start
-        return self(text[:cut]), text[cut:]
+        return self(text[:cut]), text[cut:] + unfinished
 
     def _whole(self, text: str) -> Iterator[tuple[int, int]]:
         for form in self._forms:
@@ -55,8 +64,9 @@ class Redactor:
 
 def _forms(secret: str) -> set[str]:
     escaped = {json.dumps(secret, ensure_ascii=only)[1:-1] for only in (True, False)}
-    slashed = {form.replace("/", "\\/") for form in escaped}
-    return {secret, secret.strip(), " ".join(secret.split()), *escaped, *slashed}
+    escaped |= {form.translate(table) for form in escaped for table in _OPTIONAL_ESCAPES}
+    plain = printable(secret)
+    return {plain, plain.strip(), " ".join(plain.split()), *escaped} - {""}
 
 
 def _overlap(left: str, right: str) -> int:

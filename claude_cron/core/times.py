@@ -70,10 +70,12 @@ def parse_moment(text: str, now: float, zone: tzinfo | None = None) -> float:
         return now + parse_duration(text)
     try:
         moment = datetime.fromisoformat(text.strip())
-        return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
     except ValueError:
         hint = "write it like 06:30, 8h or 2027-03-14 06:30"
         raise ValueError(f"{text!r} is not a time; {hint}") from None
+    if not 1970 <= moment.year < 3000:
+        raise ValueError(f"{text!r} is not in the years 1970 to 2999")
+    return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
 
 
 def format_duration(seconds: float) -> str:

@@ -10,7 +10,7 @@ from claude_cron.claude import health, program
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
-from claude_cron.core.job import Job
+from claude_cron.core.job import ACCOUNT_VARIABLES, Job
 from claude_cron.daemon.service import Service
 from claude_cron.notify import targets
 from claude_cron.store.secrets import read_secrets
@@ -96,7 +96,7 @@ class Checkup:
 
     def _under_service(self, job: Job, own: dict[str, str]) -> Iterator[Finding]:
         """The service has the PATH of the day it was installed, and none of this shell's keys."""
-        lacking = *program.ACCOUNT_VARIABLES, "PATH"
+        lacking = *ACCOUNT_VARIABLES, "PATH"
         env = {name: value for name, value in os.environ.items() if name not in lacking}
         env |= self._service.installed_env() | own
         try:

@@ -100,9 +100,11 @@ class Crew:
             crashed |= bool(status)
         return ended, crashed
 
-    def dispatch(self, jobs: Mapping[str, Loaded], hold: Hold | None, now: float) -> float:
+    def dispatch(
+        self, queued: list[Run], jobs: Mapping[str, Loaded], hold: Hold | None, now: float
+    ) -> float:
         """Start the queued runs that can start. Returns when to try again."""
-        queued, again = self._agenda.queued(), math.inf
+        again = math.inf
         taken, others = self._slots_taken(jobs) if queued else ({}, set())
         for run in queued:
             job, worker = jobs[run.job].job if run.job in jobs else None, self.workers.get(run.job)
@@ -117,7 +119,11 @@ class Crew:
             patience = max(job.catch_up, LEAST_PATIENCE)
             is_timed = run.trigger == "schedule" and job.mode == "restart"
             if is_timed and job.window and job.window.next_open(now, job.zone) > now:
-                self._agenda.drop(run, Outcome.SKIPPED, f"outside the window {job.window}")
+                if (due := run.due_at or now) < job.window.next_open(due, job.zone):
+                    self._agenda.drop(run, Outcome.SKIPPED, f"outside the window {job.window}")
+                else:
+                    why = f"the window {job.window} closed before it could start"
+                    self._agenda.drop(run, Outcome.MISSED, why)
             elif is_timed and now - (run.due_at or now) > patience:
                 why = run.reason or "it could not start"
                 waited = format_duration(patience)
@@ -138,8 +144,9 @@ class Crew:
     def stop(self) -> None:
         """End every run, and wait until each is on record."""
         living = [w.process for w in self.workers.values() if w.process.returncode is None]
+        by_hand = self._reactor.stop_reason == "Ctrl+C"
         for process in living:
-            os.kill(process.pid, signal.SIGTERM)
+            os.kill(process.pid, signal.SIGINT if by_hand else signal.SIGTERM)
         self._reactor.outwait(lambda: all(p.returncode is not None for p in living), 10)
 
     def _take_news(self) -> None:

@@ -1,8 +1,4 @@
-"""`watch`: runs for files that change.
-
-No system tells us who wrote a file. So what changes during a job's run gets another run only if
-its content is new, and only a few times in a row.
-"""
+"""`watch`: runs for files that change."""
 
 import math
 import os
@@ -10,55 +6,74 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from zlib import crc32
 
+from claude_cron.core.chains import followers
+from claude_cron.core.errors import UserError
 from claude_cron.core.events import with_paths
 from claude_cron.core.globs import Glob, Globs
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
-from claude_cron.core.variables import PLACEHOLDER
+from claude_cron.daemon import echoes
 from claude_cron.daemon.triggers import offer
 from claude_cron.daemon.watching import Change, Place, Watcher
+from claude_cron.notify import targets
 from claude_cron.store.agenda import Agenda
 
-MOST_ECHOES = 3  # runs in a row for changes that were made during the run before
 ECHOING = (
-    f"its files changed during each of its last {MOST_ECHOES + 1} runs, so it may be starting "
+    f"its files changed with each of its last {echoes.MOST + 1} runs, so it may be starting "
     'itself; leave out what it writes, like watch: ["src/**", "!src/made/**"]'
 )
 LOOK_AGAIN = 1  # a run that another process started tells us nothing when it ends
-_LARGEST_COMPARED = 1 << 22
+_DRAFT = re.compile(r"/\.([^/]+)\.\d+\.tmp$")  # of a file that is replaced whole
 
 
 class _Watch:
     """One job's."""
 
-    def __init__(self, job: Job) -> None:
-        self.job, self.globs = job, Globs([*job.watch, *_reports(job)], job.workdir)
+    def __init__(self, job: Job, agenda: Agenda) -> None:
+        self.job, self.globs = job, Globs(job.watch, job.workdir)
+        self.echoes = echoes.Echoes(agenda, job.name)
         self.heard_at = 0.0
         self.changes: dict[str, str] = {}  # that no run is queued for yet
-        self.echoes: set[int | None] = set()  # the runs in a row that were followed by changes
-        self.contents: dict[str, int | None] = {}  # as those runs left them
+        # Those that hold its files: when a folder is moved away, nothing tells what was in it.
+        found = (path for glob in self.globs.wanted if glob.deep for path in _files(glob.root))
+        self.folders = {os.path.dirname(path) for path in found if path in self.globs}
+
+    def note(self, kind: str, path: str) -> bool:
+        """Returns whether that is a change to its files."""
+        if kind == "gone":
+            lost = {folder for folder in self.folders if f"{folder}/".startswith(f"{path}/")}
+            self.folders -= lost
+            if not lost or any(os.path.dirname(each) in lost for each in self.changes):
+                return False
+            kind = "unlink"
+        elif kind not in ("add", "change", "unlink") or path not in self.globs:
+            return False
+        elif kind == "add":
+            self.folders.add(os.path.dirname(path))
+        was_added = self.changes.pop(path, None) == "add" and kind == "change"
+        self.changes[path] = "add" if was_added else kind
+        return True
 
 
 class FileTrigger:
-    def __init__(self, agenda: Agenda, watcher: Watcher) -> None:
-        self._agenda, self._watcher = agenda, watcher
+    def __init__(self, base: Path, agenda: Agenda, watcher: Watcher) -> None:
+        self._base, self._agenda, self._watcher = base, agenda, watcher
+        self._jobs: Mapping[str, Job] = {}
         self._watches: dict[str, _Watch] = {}
         self._roots: dict[str, bool] = {}  # and whether each is a folder at present
 
     def load(self, jobs: Mapping[str, Job]) -> None:
-        known = self._watches
-        self._watches = {
-            name: known[name] if name in known and known[name].job is job else _Watch(job)
-            for name, job in jobs.items()
-            if job.watch
-        }
-        for name in known.keys() & self._watches.keys():
-            self._watches[name].changes = known[name].changes
-            self._watches[name].heard_at = known[name].heard_at
+        known, self._jobs, self._watches = self._watches, jobs, {}
+        for name, job in jobs.items():
+            if (old := known.get(name)) and old.job is job:
+                self._watches[name] = old
+            elif job.watch:
+                self._watches[name] = watch = _Watch(job, self._agenda)
+                if old:
+                    watch.changes, watch.heard_at = old.changes, old.heard_at
         self._place_watches(set())
 
     def attend(self, now: float) -> float:
@@ -67,7 +82,7 @@ class FileTrigger:
         self._note(changes)
         # If the kernel's queue has overflowed, any file may have changed.
         unknown = {path for kind, path in changes if kind == "lost" or path in self._roots}
-        if unknown or any(change.kind == "folder" for change in changes):
+        if unknown or any(change.is_folder for change in changes):
             self._place_watches(unknown)
         for watch in self._watches.values():
             if watch.changes:
@@ -77,10 +92,8 @@ class FileTrigger:
 
     def _note(self, changes: list[Change]) -> None:
         for watch in self._watches.values():
-            for kind, path in changes:
-                if kind in ("add", "change", "unlink") and path in watch.globs:
-                    was_added = watch.changes.pop(path, None) == "add" and kind == "change"
-                    watch.changes[path] = "add" if was_added else kind
+            for change in changes:
+                if watch.note(*change):
                     watch.heard_at = self._watcher.heard_at
 
     def _place_watches(self, unknown: set[str]) -> None:
@@ -90,40 +103,31 @@ class FileTrigger:
         absent = {root for root, is_folder in self._roots.items() if not is_folder}
         self._roots = {glob.root: os.path.isdir(glob.root) for glob in globs}
         for root in unknown | absent:
-            found = (os.path.join(at, name) for at, _, names in os.walk(root) for name in names)
-            self._note([Change("add", path) for path in found])
+            self._note([Change("add", path) for path in _files(root)])
 
     def _queue(self, watch: _Watch, now: float) -> None:
-        job, changes = watch.job, watch.changes
-        last = next(self._agenda.history.latest(1, job.name, ran=True), None)
-        if last and last.outcome is Outcome.RUNNING:
+        job = watch.job
+        if any(name == job.name for name, _ in self._agenda.history.unfinished()):
             return
-        if last is None or any(_changed_at(path) > last.ended_at for path in changes):
-            watch.echoes, watch.contents = set(), {}
-        else:
-            contents = {path: _content(path) for path in changes}
-            new = contents.items() - watch.contents.items()
-            changes = {
-                path: kind for path, kind in changes.items() if (path, contents[path]) in new
-            }
-            watch.contents |= contents
-            watch.echoes.add(last.id)
-        if changes and len(watch.echoes) > MOST_ECHOES:
-            skipped = Run(job=job.name, trigger="watch", started_at=now)
-            self._agenda.pass_over(skipped, Outcome.SKIPPED, ECHOING)
-        elif changes:
-            path, kind = next(reversed(changes.items()))
-            event = {"event": kind, "file_path": path, "timestamp": iso(now)}
-            offer(self._agenda, job, "watch", with_paths(event, changes), watch.heard_at)
-        watch.changes = {}
+        changes, watch.changes, reports = watch.changes, {}, self._reports(job)
+        paths = [path for path in changes if _DRAFT.sub(r"/\1", path) not in reports]
+        news = watch.echoes.sift(paths, followers(job.name, self._jobs))
+        if not (paths := [path for path in paths if path in news]):
+            return
+        if watch.echoes.in_a_row > echoes.MOST:
+            self._agenda.pass_over(Run.of(job, "watch", now), Outcome.SKIPPED, ECHOING)
+            return
+        event = {"event": changes[paths[-1]], "file_path": paths[-1], "timestamp": iso(now)}
+        pause = echoes.PAUSE if watch.echoes.in_a_row == echoes.MOST else 0
+        offer(self._agenda, job, "watch", with_paths(event, paths), watch.heard_at + pause)
 
-
-def _reports(job: Job) -> Iterator[str]:
-    """Globs that leave out the files which `notify` writes after each run, and their drafts."""
-    for target in job.notify or ():
-        if target.kind == "file":
-            folder, name = os.path.split(re.sub(PLACEHOLDER, "*", target.address))
-            yield "!" + os.path.join(folder, f"{{{name},.{name}.*.tmp}}")
+    def _reports(self, job: Job) -> set[str]:
+        """The files that `notify` has written for its last runs."""
+        with suppress(UserError):
+            files = [each for each in targets.of_job(job, self._base) if each.kind == "file"]
+            runs = list(self._agenda.history.latest(5, job.name)) if files else []
+            return {str(targets.file_for(run, file).resolve()) for run in runs for file in files}
+        return set()
 
 
 def _place(glob: Glob) -> Place:
@@ -132,17 +136,5 @@ def _place(glob: Glob) -> Place:
     return str(next(filter(os.path.isdir, Path(glob.root).parents))), False
 
 
-def _changed_at(path: str) -> float:
-    """A deleted file leaves its time on the folder."""
-    try:
-        return os.lstat(path).st_ctime
-    except OSError:
-        return _changed_at(os.path.dirname(path))
-
-
-def _content(path: str) -> int | None:
-    with suppress(OSError):
-        status = os.stat(path)
-        comparable = os.path.isfile(path) and status.st_size <= _LARGEST_COMPARED
-        return crc32(Path(path).read_bytes()) if comparable else status.st_mtime_ns
-    return None
+def _files(root: str) -> Iterator[str]:
+    return (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)

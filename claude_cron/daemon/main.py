@@ -6,13 +6,15 @@ import signal
 import sqlite3
 import time
 from contextlib import closing, suppress
+from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from claude_cron.claude.program import payer
+from claude_cron.claude.program import account, payer
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import BusyError
 from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
 from claude_cron.core.text import count
 from claude_cron.daemon.chain_trigger import ChainTrigger
 from claude_cron.daemon.crew import Crew
@@ -49,7 +51,7 @@ class Daemon:
             raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
         self._base, self._reactor = base, Reactor()
         self._display = Logged(self._reactor)
-        self._files, self._hold = JobFiles(base), HoldFile(base)
+        self._files, self._hold = JobFiles(base), HoldFile(base, account(os.environ))
         self._agenda = Agenda(History(base))
         self._scheduler = Scheduler(self._files, self._agenda, self._display.note)
         self._crew = Crew(self._reactor, base, self._agenda, max_parallel)
@@ -64,7 +66,7 @@ class Daemon:
         ours = re.compile(re.escape(f"{base.resolve()}/") + _OUR_FILES)
         files = Watcher(reactor, lambda p: not ours.match(p), partial(self._wake_in, GATHER), log)
         self._hooks = HookTrigger(base, self._agenda, inbox, log)
-        self._watches = FileTrigger(self._agenda, files)
+        self._watches = FileTrigger(base, self._agenda, files)
         self._chains = ChainTrigger(self._files, self._agenda, log)
 
     def serve(self) -> None:
@@ -110,7 +112,7 @@ class Daemon:
             recovery.clear_leftovers(self._base, self._reactor)
             recovery.mark_cut_off_runs(self._base, self._agenda.history)
             self._needs_recovery = False
-        if now >= self._read_files_at or self._is_behind():
+        if now >= self._read_files_at:
             self._reload(now)
 
         hold = self._hold.current()
@@ -118,17 +120,18 @@ class Daemon:
         self._hooks.attend(now)
         self._chains.attend(now)
         look_again = self._watches.attend(now)
-        if self._files.all_paused:
-            for run in self._agenda.queued():
-                self._agenda.drop(run, Outcome.SKIPPED, "paused: all jobs are paused")
-        self._wake_at = min(
-            scheduler.next_due, look_again, crew.dispatch(scheduler.jobs, hold, now)
-        )
+        queued = self._agenda.queued()
+        if self._is_behind(queued):
+            self._reload(now)
+        while queued and self._files.all_paused:
+            self._agenda.drop(queued.pop(0), Outcome.SKIPPED, "paused: all jobs are paused")
+        try_again = crew.dispatch(queued, scheduler.jobs, hold, now)
+        self._wake_at = min(scheduler.next_due, look_again, try_again)
         self._courier.summon()
 
-    def _is_behind(self) -> bool:
+    def _is_behind(self, queued: list[Run]) -> bool:
         """Whether another process has queued a run for a job that it has only just written."""
-        jobs, queued = self._scheduler.jobs, self._agenda.queued()
+        jobs = self._scheduler.jobs
         return not all(run.job in jobs and jobs[run.job].job.enabled for run in queued)
 
     def _reload(self, now: float) -> None:
@@ -151,7 +154,8 @@ class Daemon:
 
 
 def _is_job_file(path: str) -> bool:
-    return path.endswith(".md") or os.path.basename(path) in (ALL_PAUSED, HoldFile.NAME)
+    name = os.path.basename(path)
+    return name.endswith(".md") or name == ALL_PAUSED or fnmatch(name, HoldFile.PATTERN)
 
 
 def _is_news(path: str) -> bool:

@@ -18,7 +18,7 @@ from claude_cron.store import inquiry, lease
 from claude_cron.store.agenda import Agenda, JobState
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
-from claude_cron.store.hold import Hold, HoldFile
+from claude_cron.store.hold import Hold, longest_hold
 from claude_cron.store.jobs import JobFile, JobFiles
 from claude_cron.store.locks import Lock
 
@@ -73,7 +73,8 @@ class Overview(NamedTuple):
         """What keeps a daemon that runs from doing its work."""
         found = []
         if hold := self.hold:
-            found.append(f"Claude jobs hold until {format_moment(hold.until, now)}: {hold.reason}")
+            jobs = f"Claude jobs that use {hold.account}" if hold.account else "Claude jobs"
+            found.append(f"{jobs} hold until {format_moment(hold.until, now)}: {hold.reason}")
         if self.all_paused:
             found.append("All jobs are paused; `claude-cron unpause --all` resumes them.")
         return found
@@ -110,6 +111,9 @@ def survey(base: Path, history: History, now: float) -> Overview:
                 view = view._replace(state="running" if running else "queued")
             if why := queued.get(job.name):
                 view.problems.append(f"{job.name} is queued: {why}")
+            for run in history.latest(1, job.name) if job.enabled_if else ():
+                if run.met_broken_gate:
+                    view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     fileless = {estate.job for estate in lease.living(base)} - {"", *(view.name for view in views)}
     loops = [
@@ -117,7 +121,7 @@ def survey(base: Path, history: History, now: float) -> Overview:
         for name in sorted(fileless)
     ]
     daemon, undelivered = Lock.of_daemon(base).holder(), Deliveries(history).troubles()
-    return Overview(views, daemon, HoldFile(base).current(), all_paused, loops, undelivered)
+    return Overview(views, daemon, longest_hold(base), all_paused, loops, undelivered)
 
 
 def problems(file: JobFile, trust: Trust) -> list[str]:
@@ -133,7 +137,7 @@ def _from_history(base: Path, history: History, name: str) -> JobView:
     recent = history.recent_outcomes(name, RECENT)
     last = history.get(recent[0][0]) if recent else _ccrons_last_run(base, name)
     running = next((run_id for run_id, outcome in recent if outcome is Outcome.RUNNING), None)
-    doing = inquiry.latest_line(history, running).rpartition("\n")[2] if running else ""
+    doing = inquiry.latest_line(history, running).text.rpartition("\n")[2] if running else ""
     state, outcomes = "running" if running else "active", [outcome for _, outcome in recent]
     return JobView(name, "", "", state, None, last, outcomes, [], one_line(doing))
 

@@ -1,5 +1,6 @@
 """Turns job files and the time into queued runs. The time is always given, never looked up."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,9 +10,11 @@ from claude_cron.core import agenda as rules
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
-from claude_cron.core.times import format_duration, parse_moment
+from claude_cron.core.times import format_duration
 from claude_cron.store.agenda import Agenda, JobState
 from claude_cron.store.jobs import JobFile, JobFiles
+
+_TIMING = "schedule", "every", "start", "at", "timezone", "enabled"
 
 
 class Loaded(NamedTuple):
@@ -70,9 +73,11 @@ class Scheduler:
             return
         for problem in *file.errors, *file.warnings:
             self._log(problem)
-        if file.job is None:  # its timer stays, so that each run it misses is on record
+        known = self.jobs.get(name)
+        # A broken file keeps its timer, so that each run it misses is on record.
+        if not (job := file.job or (not known and self._as_last_timed(file.name))):
             return
-        job, known = replace(file.job, prompt=""), self.jobs.get(name)
+        job = replace(job, prompt="")
         state = current_state(job, file.digest, self._agenda.state(name), now)
         self._agenda.store(state)
         self.jobs[name] = Loaded(job, file.digest, next_due(job, state))
@@ -83,17 +88,21 @@ class Scheduler:
             if job.mode != "restart" and job.every and job.enabled and not state.halted:
                 self._enqueue(job, now, now)
 
+    def _as_last_timed(self, name: str) -> Job | None:
+        if not (state := self._agenda.state(name)):
+            return None
+        workdir = next((run.workdir for run in self._agenda.history.latest(1, name)), "")
+        return Job(name=name, prompt="", type="shell", workdir=workdir, **json.loads(state.timing))
+
     def _fire(self, loaded: Loaded, now: float, obstacle: str | None) -> Loaded:
         job, agenda = loaded.job, self._agenda
         state = current_state(job, loaded.digest, agenda.state(job.name), now)
         assert job.timetable
         plan = rules.plan(job.timetable, state.anchor, state.seen, now, job.catch_up)
-        if job.until and now > parse_moment(job.until, state.since, job.timetable.zone):
-            state.halted = state.halted or "`until` is reached"
         paused = state.halted or ("all jobs are paused" if self._files.all_paused else "")
 
         def pass_over(due: float, outcome: Outcome, reason: str, repeats: int = 1) -> None:
-            run = Run(job=job.name, trigger="schedule", started_at=due, due_at=due, repeats=repeats)
+            run = Run.of(job, "schedule", due, due_at=due, repeats=repeats)
             agenda.pass_over(run, outcome, reason)
 
         for due, repeats in plan.missed:
@@ -115,25 +124,31 @@ class Scheduler:
 
     def _enqueue(self, job: Job, due: float, now: float) -> None:
         """A job has one timed run in the queue at most: the newest, in the oldest one's place."""
-        run = Run(job=job.name, trigger="schedule", started_at=now, due_at=due)
+        run = Run.of(job, "schedule", now, due_at=due)
         for older in self._agenda.queued(job.name):
-            if older.trigger in ("schedule", "retry") and not older.event:
-                self._agenda.drop(
-                    older, Outcome.SKIPPED, older.reason or "the next time came first"
-                )
-                run.started_at = min(run.started_at, older.started_at)
+            if older.event or older.trigger not in ("schedule", "retry"):
+                continue
+            run.started_at = min(run.started_at, older.started_at)
+            if older.trigger == "retry":  # this is that try, or the tries would never run out
+                run.id, run.attempt = older.id, older.attempt
+            else:
+                why = older.reason or "the next time came first"
+                self._agenda.drop(older, Outcome.SKIPPED, why)
         self._agenda.enqueue(run)
 
 
 def current_state(job: Job, digest: int, stored: JobState | None, now: float) -> JobState:
     """The stored state, as far as it still applies to the job as it is now."""
-    timing = repr((job.schedule, job.every, job.start, job.at, job.timezone, job.enabled))
+    timing = json.dumps(fields := {key: getattr(job, key) for key in _TIMING})
     state = stored or JobState(job.name, timing, now, now, digest, now)
     if state.timing != timing:
-        state.timing, state.anchor, state.seen = timing, now, now
+        if json.loads(state.timing) | {"enabled": job.enabled} != fields:  # more than a pause
+            state.anchor = now
+        state.timing, state.seen = timing, now
     if state.digest != digest:
         state.digest = digest
         state.restart_counts(now)
+    state.halted = state.why_halted(job, now)
     return state
 
 

@@ -13,7 +13,7 @@ MOST_QUEUED = 100  # for one job; further events join the last of them
 def offer(agenda: Agenda, job: Job, trigger: str, event: Event, now: float) -> Run:
     """Queue a run for the event, or add the event to one that has not started."""
     debounce = WATCH_DEBOUNCE * (trigger == "watch") if job.debounce is None else job.debounce
-    run = Run(job=job.name, trigger=trigger, started_at=now + debounce, event=event)
+    run = Run.of(job, trigger, now + debounce, event=event)
     with agenda.transaction():
         if (state := agenda.state(job.name)) and state.halted:
             agenda.pass_over(run, Outcome.SKIPPED, f"paused: {state.halted}")

@@ -21,8 +21,8 @@ _KINDS: dict[type[events.FileSystemEvent], str] = {
     events.FileDeletedEvent: "unlink",
     events.FileMovedEvent: "unlink",
     events.DirCreatedEvent: "folder",
-    events.DirDeletedEvent: "folder",
-    events.DirMovedEvent: "folder",
+    events.DirDeletedEvent: "gone",
+    events.DirMovedEvent: "gone",
     events.EventsLostEvent: "lost",
 }
 
@@ -30,6 +30,10 @@ _KINDS: dict[type[events.FileSystemEvent], str] = {
 class Change(NamedTuple):
     kind: str
     path: str
+
+    @property
+    def is_folder(self) -> bool:
+        return self.kind in ("folder", "gone")
 
 
 class Watcher(events.FileSystemEventHandler):
@@ -64,7 +68,7 @@ class Watcher(events.FileSystemEventHandler):
         while self._changes:  # to the last, since only a first one wakes the loop
             changes.append(self._changes.popleft())
         # A watch ends with its folder, even if another of that name has been made since.
-        remade = {path for kind, path in changes if kind == "folder"}
+        remade = {change.path for change in changes if change.is_folder}
         if ended := {place for place in self._watches if place[0] in remade}:
             self.watch(self._watches.keys() - ended)
         return changes

@@ -45,8 +45,8 @@ class Worker:
             self._journal.lease.take()
             try:
                 while (run_id := self._next_run()) is not None:
-                    if run := self._agenda.claim(run_id, self._journal.lease.owner):
-                        self._attend(run)
+                    if (run := self._attend(run_id)) and run.trigger == "request":
+                        self._retry_without_daemon(run)
                     if not (self._runner and self._runner.driver.lives_on):
                         break
                     self._tell(Doing.RUNNING if self._assigned else Doing.FREE)
@@ -64,7 +64,7 @@ class Worker:
         if spent or self._is_called_away():
             return 0
         self._tell(Doing.WAITING)
-        return math.inf
+        return state.time_left(job, time.time()) if state else math.inf
 
     def is_last_chance(self) -> bool:
         state = self._agenda.state(self._name)
@@ -79,6 +79,8 @@ class Worker:
             left = driver.not_before - time.time() if self._assigned else LONGEST_SLEEP
             if left <= 0:
                 break
+            if not self._assigned and self._why_halted():
+                return None
             if driver.idle(min(left, LONGEST_SLEEP)):
                 self._tell(Doing.RUNNING)
                 self._assigned.extend(run.id or 0 for run in self._agenda.queued(self._name)[:1])
@@ -89,11 +91,22 @@ class Worker:
         self._doing = Doing.RUNNING
         return self._assigned.popleft() if self._assigned else None
 
-    def _attend(self, run: Run) -> None:
+    def _retry_without_daemon(self, run: Run | None) -> None:
+        while run and self._runner and run.will_be_retried(self._runner.job):
+            retry = next((r for r in self._agenda.queued(self._name) if r.attempt > 1), None)
+            if not retry or Lock.of_daemon(self._base).holder():
+                return
+            self._reactor.wait(bool, retry.started_at - time.time())
+            run = self._attend(retry.id or 0)
+
+    def _attend(self, run_id: int) -> Run | None:
+        """None if the run has been taken or dropped already."""
+        if not (run := self._agenda.claim(run_id, self._journal.lease.owner)):
+            return None
         lock = Lock.of_job(self._base, self._name)
         if not lock.acquire():
             self._agenda.pass_over(run, Outcome.SKIPPED, "the run before was still going")
-            return
+            return run
         try:
             self._try(run)
         except Stop as stop:
@@ -102,6 +115,7 @@ class Worker:
             raise
         finally:
             lock.release()
+        return run
 
     def _try(self, run: Run) -> None:
         try:
@@ -111,6 +125,9 @@ class Worker:
             self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
             return
         state = self._agenda.state(job.name)
+        if run.trigger != "hand" and state and (why := state.why_halted(job, time.time())):
+            self._agenda.pass_over(run, Outcome.SKIPPED, f"paused: {why}")
+            return
         run.number = state.runs + 1 if state else 1
         try:
             runner = self._runner = self._runner or Runner(
@@ -125,6 +142,12 @@ class Worker:
         verdict = runner.perform(run, self, gated=run.trigger != "hand")
         if verdict.outcome is not Outcome.SKIPPED:
             self._take_stock(job, run, verdict, runner.is_goal_met())
+        elif run.found_no_change:
+            self._agenda.forget_failures(job.name)
+
+    def _why_halted(self) -> str:
+        state = self._agenda.state(self._name)
+        return state.why_halted(self._runner.job, time.time()) if state and self._runner else ""
 
     def _read_job(self) -> Job:
         files = JobFiles(self._base)
@@ -136,7 +159,9 @@ class Worker:
         held = job.shares_account and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
         retry = run.will_be_retried(job)
         with self._agenda.transaction():
-            if not (state := self._agenda.state(job.name)):
+            if not (state := self._agenda.state(job.name)):  # no daemon has seen the job
+                if retry:
+                    self._queue_again(job, run, verdict, retry)
                 return
             tally = Tally(job, state.runs, state.failures, state.cost)
             if held or retry:
@@ -145,10 +170,11 @@ class Worker:
                 tally.add(verdict, run)
             state.runs, state.failures, state.cost = tally.runs, tally.failures, tally.cost
             why = "`stop_when` succeeded" if goal_met else tally.reason_to_stop()
-            state.halted = self._journal.redact(why or "")
+            why = why or self._why_halted()
+            state.halted = self._journal.redact(why)
             self._agenda.store(state)
             lost_loop = self._runner and self._runner.driver.lost_loop and not self._retired
-            if not why and (held or retry or lost_loop):
+            if retry or (not why and (held or lost_loop)):  # a retry that is dropped is told of
                 self._queue_again(job, run, verdict, retry)
         if why:
             self._journal.note(f"paused: {why}; `claude-cron unpause {job.name}` resumes it")
@@ -158,10 +184,11 @@ class Worker:
         start = (now := time.time()) + retry_wait(job, run.attempt)
         if verdict.outcome is Outcome.LIMITED:
             start = hold_end(verdict.resets_at, now)
-        again = Run(job=job.name, trigger="retry", started_at=start, due_at=run.due_at)
-        again.attempt, again.event = run.attempt + retry, run.event
-        if run.event or not self._agenda.queued(job.name):
-            self._agenda.enqueue(again)
+        again = Run.of(job, "retry", start, due_at=run.due_at, event=run.event)
+        if not run.event:  # then a run that is waiting anyway will do
+            again = next(iter(self._agenda.queued(job.name)), again)
+        again.attempt = run.attempt + retry
+        self._agenda.enqueue(again)
 
     def _is_called_away(self) -> bool:
         return self._retired or bool(self._assigned)

@@ -29,6 +29,7 @@ class Courier:
         self._base, self._history = base, History(base)
         self._deliveries = Deliveries(self._history)
         self._under_way: dict[Target, tuple[Delivery, Future[str | None]]] = {}
+        self._last_choice: dict[Target, tuple[Delivery, Delivery]] = {}
 
     def work(self) -> None:
         lock = Lock.of_courier(self._base)
@@ -44,23 +45,33 @@ class Courier:
 
     def _step(self, pool: ThreadPoolExecutor) -> None:
         news.spread(self._base, Agenda(self._history), now := time.time())
-        pending, in_line = self._deliveries.pending(), set(self._under_way)
-        for delivery in pending:
-            # A target gets one message at a time, and holds up no other target.
-            is_due = delivery.next_at <= now and delivery.target not in in_line
-            if is_due and (run := self._history.get(delivery.run)):
-                attempt = pool.submit(self._attempt, delivery, run)
-                self._under_way[delivery.target] = delivery, attempt
-            if is_due or delivery.target.kind == "heartbeat":
-                in_line.add(delivery.target)
+        lines: dict[Target, list[Delivery]] = {}
+        for each in self._deliveries.pending():
+            lines.setdefault(each.target, []).append(each)
+        # A target gets one message at a time, and holds up no other target.
+        for target in lines.keys() - self._under_way.keys():
+            delivery = self._next_in(lines[target], now)
+            if delivery and (run := self._history.get(delivery.run)):
+                self._under_way[target] = delivery, pool.submit(self._attempt, delivery, run)
         if self._under_way:
             wait([attempt for _, attempt in self._under_way.values()], 0.2, FIRST_COMPLETED)
-        elif pending:
+        elif lines:
             time.sleep(LOOK_FOR_NEWS)
         for target, (delivery, attempt) in list(self._under_way.items()):
             if attempt.done():
                 del self._under_way[target]
-                self._record(delivery, attempt.result())
+                error = attempt.result()
+                if not (error and delivery.next_at > time.time()):  # an early try is for free
+                    self._record(delivery, error)
+
+    def _next_in(self, line: list[Delivery], now: float) -> Delivery | None:
+        """Older messages go first. But one that is refused again holds up only a heartbeat."""
+        first, due = line[0], next((each for each in line if each.next_at <= now), None)
+        if due is None or (due is not first and first.target.kind == "heartbeat"):
+            return None
+        has_had_its_try = self._last_choice.get(first.target) == (first, due)
+        self._last_choice[first.target] = first, due
+        return due if has_had_its_try else first
 
     def _attempt(self, delivery: Delivery, run: Run) -> str | None:
         """What went wrong, if anything."""

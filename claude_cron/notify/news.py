@@ -15,6 +15,9 @@ from claude_cron.store.agenda import EVERY_JOB, Agenda
 from claude_cron.store.deliveries import Deliveries, load_targets
 from claude_cron.store.jobs import JobFiles
 
+_NOBODYS_WISH = "SIGTERM", "SIGHUP"  # as at a reboot, or when a terminal is lost
+_FIGURES = re.compile(r"\S*\d\S*")  # times, counts and ids differ each time
+
 
 def spread(base: Path, agenda: Agenda, now: float) -> None:
     """Turn each run that is over into its deliveries."""
@@ -23,8 +26,9 @@ def spread(base: Path, agenda: Agenda, now: float) -> None:
         for run_id, given in deliveries.take_untold():
             run = agenda.history.get(run_id)
             assert run
-            if given is not None:
+            if given:
                 agenda.remember(run.job, "targets", json.dumps(given))
+                deliveries.forget_given_up(run.job, but=given)
             for target in _jobs_targets(base, agenda, run.job) if given is None else given:
                 if event := _event(run, target, agenda):
                     deliveries.add(run_id, run.job, event, target, now)
@@ -32,34 +36,35 @@ def spread(base: Path, agenda: Agenda, now: float) -> None:
 
 def _event(run: Run, target: Target, agenda: Agenda) -> str | None:
     if target.kind == "heartbeat":
-        if run.outcome is Outcome.MISSED:  # the silence has said so
+        if run.outcome in (Outcome.MISSED, Outcome.SKIPPED):  # its silence or its ping has said so
             return None
-        return "result" if run.outcome in (Outcome.OK, Outcome.SKIPPED) else "failure"
+        return "result" if run.outcome is Outcome.OK else "failure"
     events = _events(run, f"told {crc32(repr(target).encode()):x}", agenda)
     return next((event for event in events if event in target.on), None)
 
 
 def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
     """Those that the run is news of, the most telling first."""
-    if run.outcome in (Outcome.SKIPPED, Outcome.STOPPED):
-        return []
-    if run.outcome is Outcome.OK:
+    if run.outcome is Outcome.OK or run.found_no_change:
         scopes = [run.job, EVERY_JOB] if run.tokens else [run.job]
         troubles = [agenda.recall(scope, key) for scope in scopes]
         for scope in scopes:
             agenda.remember(scope, key, None)
         agenda.remember(run.job, f"{key} missed", None)
-        return ["recovery", "result"] if any(troubles) else ["result"]
+        return ["recovery"] * any(troubles) + ["result"] * (run.outcome is Outcome.OK)
+    if run.outcome is Outcome.STOPPED and not run.reason.endswith(_NOBODYS_WISH):
+        return []
 
     event = {Outcome.MISSED: "missed", Outcome.LIMITED: "limited"}.get(run.outcome, "failure")
-    scope, trouble = run.job, f"{run.outcome} {re.split('[:;(]', run.reason)[0]}"
+    scope, trouble = run.job, f"{run.outcome} {_FIGURES.sub('', run.reason)}"
     if run.outcome is Outcome.MISSED:
         key, trouble = f"{key} missed", "missed"
     elif run.outcome in (Outcome.LIMITED, Outcome.AUTH):  # these are the account's, not the job's
         scope, trouble = EVERY_JOB, run.outcome
     is_news = agenda.recall(scope, key) != trouble or bool(run.last_straw)
     agenda.remember(scope, key, trouble)
-    return [event] if is_news else []
+    # The refusal may be old news, but the answer that came with it is not.
+    return [event] * is_news + ["result"] * (run.outcome is Outcome.DENIED and bool(run.answer))
 
 
 def _jobs_targets(base: Path, agenda: Agenda, name: str) -> list[Target]:

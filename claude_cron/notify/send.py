@@ -11,7 +11,8 @@ from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import iso
-from claude_cron.core.variables import as_environment, fill, of_run
+from claude_cron.core.variables import as_environment
+from claude_cron.notify.targets import file_for
 from claude_cron.store.base import open_private, write_atomically
 
 PATIENCE = 20
@@ -95,7 +96,7 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
 def _run(target: Target, event: str, run: Run) -> None:
     with subprocess.Popen(
         ["/bin/sh", "-c", target.address],
-        cwd=run.workdir or Path.home(),
+        cwd=run.workdir if os.path.isdir(run.workdir) else Path.home(),
         env=os.environ | as_environment(run),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
@@ -112,7 +113,9 @@ def _run(target: Target, event: str, run: Run) -> None:
 
 
 def _file(target: Target, event: str, run: Run) -> None:
-    path = Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, of_run(run))))
+    path = file_for(run, target)
+    if run.workdir and path.is_relative_to(run.workdir) and not os.path.isdir(run.workdir):
+        raise DeliveryError(f"there is no folder {run.workdir}")  # made anew, it would pass for it
     heading = f"{_title(event, run)} ({iso(run.started_at)[:19].replace('T', ' ')})"
     content = {
         "json": _json(event, run),

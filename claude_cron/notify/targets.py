@@ -1,12 +1,15 @@
 """Which targets a job has, and whether they can work."""
 
+import os
 import re
 from pathlib import Path
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
+from claude_cron.core.record import Run
 from claude_cron.core.target import Target, parse_targets
 from claude_cron.core.text import MAX_FILE_BYTES, decode
+from claude_cron.core.variables import fill, of_run
 from claude_cron.store.secrets import read_secrets
 
 _SECRET = re.compile(r"\$\{(\w+)\}")
@@ -38,6 +41,10 @@ def defaults(base: Path) -> tuple[Target, ...]:
 def of_job(job: Job, base: Path) -> list[Target]:
     heartbeat = [Target("heartbeat", job.heartbeat)] if job.heartbeat else []
     return [*(defaults(base) if job.notify is None else job.notify), *heartbeat]
+
+
+def file_for(run: Run, target: Target) -> Path:
+    return Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, of_run(run))))
 
 
 def with_secrets(target: Target, base: Path) -> tuple[Target, dict[str, str]]:

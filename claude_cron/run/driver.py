@@ -37,6 +37,11 @@ class Driver(ABC):
         return False
 
     @property
+    def is_interrupted(self) -> bool:
+        """Whether the next run takes up the work of the last."""
+        return False
+
+    @property
     def looping(self) -> bool:
         """Whether the prompt has started a loop of its own, which `watch` follows."""
         return False

@@ -7,6 +7,7 @@ from zlib import crc32
 from claude_cron.core.errors import UserError
 from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job import Job
+from claude_cron.core.record import BROKEN_GATE
 from claude_cron.core.text import MAX_FILE_BYTES, ending, one_line
 from claude_cron.run.journal import Journal
 from claude_cron.terminal.command import Ending, Shell
@@ -20,7 +21,7 @@ def closed_gate(job: Job, shell: Shell) -> str | None:
         return f"skip_holidays: it is {holiday}"
     for gate in job.enabled_if:
         if (ended := shell.run(gate, PATIENCE)).status != 0:
-            return f"enabled_if `{one_line(gate)}`: {ended}"
+            return f"enabled_if `{one_line(gate)}`: {ended}" + f", {BROKEN_GATE}" * ended.is_broken
     return None
 
 

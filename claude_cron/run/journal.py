@@ -2,6 +2,7 @@
 
 import glob
 import json
+import os
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from claude_cron.claude.program import account
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
@@ -21,7 +23,7 @@ from claude_cron.notify.summon import Summoner
 from claude_cron.run import recovery
 from claude_cron.run.display import Display
 from claude_cron.run.restraint import USAGE
-from claude_cron.store.agenda import EVERY_JOB, Agenda
+from claude_cron.store.agenda import EVERY_JOB, GATED_AT, Agenda
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, HoldFile
@@ -48,7 +50,7 @@ class Journal:
         self.courier = Summoner(base, self.history, reactor)
         self._reactor, self._deliveries = reactor, Deliveries(self.history)
         self._expects_delivery = False
-        self.hold = HoldFile(base)
+        self.hold = HoldFile(base, account(os.environ))
 
     def open(self) -> None:
         with self._storing():
@@ -83,14 +85,18 @@ class Journal:
 
     def skip(self, run: Run, reason: str, job: Job) -> None:
         """A gate has found nothing to do. That is a sign of life, too."""
-        with self._storing():
-            run_id = self.agenda.pass_over(run, Outcome.SKIPPED, self.redact(reason))
-            if job.heartbeat:
-                ping = Target("heartbeat", job.heartbeat)
-                self._deliveries.add(run_id, run.job, "result", ping, time.time())
-                self._expects_delivery = True
-                self.courier.summon()
         run.outcome, run.reason = Outcome.SKIPPED, self.redact(reason)
+        with self._storing():
+            with self.agenda.transaction():
+                record = self.agenda.pass_over(run, run.outcome, run.reason)
+                self.agenda.remember(job.name, GATED_AT, str(time.time()))
+                if run.found_no_change and record.repeats == 1 and (told := self._recipients(job)):
+                    self._deliveries.expect(record.id or 0, told)  # it may be a recovery
+                if job.heartbeat and not run.met_broken_gate:
+                    ping = Target("heartbeat", job.heartbeat)
+                    self._deliveries.add(record.id or 0, run.job, "result", ping, time.time())
+                    self._expects_delivery = True
+            self.courier.summon()
         self.trace(f"skipped: {reason}")
 
     def prompt(self, text: str) -> None:

@@ -73,8 +73,7 @@ class Loop:
         return "--until is reached"
 
     def _run_once(self) -> Verdict:
-        number = self._tally.runs + 1
-        run = Run(job=self._job.name, number=number, trigger="loop", started_at=time.time())
+        run = Run.of(self._job, "loop", time.time(), number=self._tally.runs + 1)
         try:
             verdict = self._runner.perform(run, self)
         except Stop:
@@ -82,6 +81,8 @@ class Loop:
             raise
         if verdict.outcome is not Outcome.SKIPPED:
             self._tally.add(verdict, run)
+        elif run.found_no_change:
+            self._tally.failures = self._tally.setbacks = 0
         return verdict
 
     def _wait_until(self, due: float) -> bool:

@@ -34,6 +34,10 @@ class TuiDriver(Driver):
         return self.pid is not None or (kept and self._tui.can_resume)
 
     @property
+    def is_interrupted(self) -> bool:
+        return bool(self.not_before) or (self._interrupted and self._tui.can_resume)
+
+    @property
     def looping(self) -> bool:
         return self._loop.alive and self.pid is not None
 

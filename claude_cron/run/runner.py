@@ -12,7 +12,7 @@ from claude_cron.core import variables
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome, Verdict
-from claude_cron.core.record import Run
+from claude_cron.core.record import UNCHANGED, Run
 from claude_cron.core.redaction import Redactor
 from claude_cron.core.text import ending, one_line
 from claude_cron.run import briefing, circumstances, gates
@@ -103,7 +103,7 @@ class Runner:
         if self.job.stop_when and not self.goal_met and os.path.isdir(self.job.workdir):
             ended = self.shell.run(self.job.stop_when, self.job.stall_timeout)
             self._sweep()
-            if ended.status in (None, 126, 127):
+            if ended.is_broken:
                 problem = f"{self.job.spell('stop_when')} cannot run ({ended})"
                 self._journal.note(f"{problem}: {one_line(ended.output)}")
             self.goal_met = ended.status == 0
@@ -131,9 +131,10 @@ class Runner:
         if not os.path.isdir(job.workdir):
             raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
         shell.env.clear()  # the drivers share it
-        shell.env |= self._plain_env | variables.as_environment(run, job)
+        shell.env |= self._plain_env
+        self._export(variables.as_environment(run, job))
         self._circumstances = circumstances.gather(run, shell, journal.history)
-        shell.env |= variables.exported(self._circumstances)
+        self._export(variables.exported(self._circumstances))
         if why := gated and gates.closed_gate(job, shell):
             return why
         before, self._secrets = self._secrets, read_secrets(journal.base, job.secrets)
@@ -141,12 +142,18 @@ class Runner:
             self.driver.hang_up()
             journal.redact = Redactor(self._secrets.values())
         shell.env |= self._secrets
-        self._probe = None
-        if job.when_changed:
+        # Interrupted work goes on with the change that it was given, and knows of no later one.
+        if job.when_changed and not self.driver.is_interrupted:
+            self._probe = None
             self._probe = gates.Probe(job, job.when_changed, shell, journal)
             if gated and not self._probe.changed:
-                return f"{job.spell('when_changed')}: nothing has changed"
+                return f"{job.spell('when_changed')}: {UNCHANGED}"
         return None
+
+    def _export(self, ours: dict[str, str]) -> None:
+        """Where the job has a variable of that name, it keeps it."""
+        own = {*self.job.env, *self.job.secrets}
+        self.shell.env |= {name: value for name, value in ours.items() if name not in own}
 
     def _prompt(self, run: Run) -> str:
         known = variables.for_prompt(run, self.job) | self._circumstances
@@ -161,7 +168,7 @@ class Runner:
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
-        self.shell.env |= variables.as_environment(run, job)  # now that it has an id and a start
+        self._export(variables.as_environment(run, job))  # now that it has an id and a start
         if "file_paths" in run.event:
             (listing := self.host.scratch / "files").write_bytes(variables.file_list(run))
             self.shell.env["FILE_LIST"] = str(listing)

@@ -34,22 +34,22 @@ def run_once(job: Job, base: Path, as_json: bool, verbose: bool) -> int:
         if not job.from_flags and not Lock.of_job(base, job.name).acquire():
             raise BusyError(f"{job.name} is running; wait, or run `claude-cron stop {job.name}`")
         _announce("one run" if job.from_flags else job.name, runner, journal)
-        run = Run(job=job.name, started_at=time.time())
+        run = Run.of(job, "hand", time.time())
         with suppress(Stop):
             if runner.perform(run, gated=job.from_flags).outcome is Outcome.SKIPPED:
                 journal.display.ended(run)
         return run.outcome.exit_status
 
 
-def rehearse(job: Job, base: Path) -> str:
+def rehearse(job: Job, base: Path) -> dict[str, str]:
     """The command and the prompt that a run would have."""
     import shlex
 
     journal = Journal(base, job.name, reactor := Reactor(), Display())
     with closing(Runner(job, reactor, journal)) as runner:
-        prompt = runner.rehearse(Run(job=job.name, started_at=time.time()))
+        prompt = runner.rehearse(Run.of(job, "hand", time.time()))
         command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.driver.command)}"
-    return journal.redact(f"{command}\n\n{prompt}")
+    return {"command": journal.redact(command), "prompt": journal.redact(prompt)}
 
 
 @contextmanager

@@ -4,22 +4,26 @@ A due time becomes a queued run in the same transaction that marks it as seen, a
 a queued run in one statement. So a crash at any point neither loses a run nor doubles it.
 """
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, fields
 
+from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
+from claude_cron.core.times import parse_moment
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 
 EVERY_JOB = ""  # for what is remembered of the account
+GATED_AT = "gated at"  # when a gate last had a run skipped
 
 
 @dataclass
 class JobState:
     name: str
-    timing: str  # the fields that say when; when they change, the job starts afresh
+    timing: str  # as JSON, the fields that say when; when they change, the job starts afresh
     anchor: float  # when they were first seen
     seen: float  # all due times up to here are dealt with
     digest: int  # of the file; when it changes, the counts below start again
@@ -28,6 +32,12 @@ class JobState:
     failures: int = 0
     cost: float = 0
     halted: str = ""  # why it runs no more
+
+    def time_left(self, job: Job, now: float) -> float:
+        return parse_moment(job.until, self.since, job.zone) - now if job.until else math.inf
+
+    def why_halted(self, job: Job, now: float) -> str:
+        return self.halted or ("`until` is reached" if self.time_left(job, now) < 0 else "")
 
     def restart_counts(self, now: float) -> None:
         self.since, self.runs, self.failures, self.cost, self.halted = now, 0, 0, 0, ""
@@ -65,6 +75,10 @@ class Agenda:
 
     def forget(self, name: str) -> None:
         self.history.db.execute("DELETE FROM jobs WHERE name = ?", (name,))
+        Deliveries(self.history).forget_given_up(name, but=[])
+
+    def forget_failures(self, name: str) -> None:
+        self.history.db.execute("UPDATE jobs SET failures = 0 WHERE name = ?", (name,))
 
     def recall(self, job: str, key: str) -> str | None:
         query = "SELECT value FROM memos WHERE job = ? AND key = ?"
@@ -106,14 +120,17 @@ class Agenda:
                 self.pass_over(taken, outcome, reason)
         return taken is not None
 
-    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> int:
-        """Record a due time that did not run. Skips in a row for one reason share a record.
-
-        Returns the record's id.
-        """
+    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> Run:
+        """Record a due time that did not run. Skips in a row for one reason share a record."""
         run.outcome, run.reason = outcome, reason
         run.started_at = run.due_at or run.started_at
         with self.transaction():
+            if run.attempt > 1:  # so the failure before it was the last try, which is news
+                tried = (
+                    "WHERE job = ? AND outcome IN ('failed', 'timeout') ORDER BY id DESC LIMIT 1"
+                )
+                for failed in self.history.select(tried, run.job):
+                    Deliveries(self.history).expect(failed.id or 0, None)
             clauses = (
                 "WHERE job = ? AND id IS NOT ? AND outcome != 'queued' ORDER BY id DESC LIMIT 1"
             )
@@ -127,4 +144,4 @@ class Agenda:
             self.history.save(run)
             if outcome is Outcome.MISSED:
                 Deliveries(self.history).expect(run.id or 0, None)
-        return run.id or 0
+        return run

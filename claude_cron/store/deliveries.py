@@ -51,6 +51,18 @@ class Deliveries:
         query = f"SELECT EXISTS (SELECT 1 {_UNTOLD}) OR EXISTS (SELECT 1 {_PENDING} {untried})"
         return bool(self._history.db.execute(query).fetchone()[0])
 
+    def may_write(self, run_id: int | None) -> bool:
+        """Whether a command that the run is to be delivered to has yet to have its first go."""
+        query = """SELECT 1 FROM untold WHERE run = ?1 AND instr(targets, ?2) UNION ALL
+                   SELECT 1 FROM deliveries WHERE run = ?1 AND attempts = 0 AND instr(target, ?2)"""
+        return bool(self._history.db.execute(query, (run_id, '["run",')).fetchone())
+
+    def forget_given_up(self, job: str, but: list[Target]) -> None:
+        """A target that the job no longer has is no trouble."""
+        others = f"target NOT IN ({', '.join('?' * len(but))})"
+        statement = f"UPDATE deliveries SET error = NULL WHERE job = ? AND {_GIVEN_UP} AND {others}"
+        self._history.db.execute(statement, (job, *map(json.dumps, but)))
+
     def attempted(self, delivery: Delivery, error: str | None, next_at: float | None) -> None:
         db = self._history.db
         statement = "UPDATE deliveries SET attempts = ?, error = ?, next_at = ? WHERE id = ?"

@@ -1,10 +1,12 @@
-"""A usage limit or a lapsed sign-in that one run has met, kept so that the others wait."""
+"""A usage limit or a lapsed sign-in that one run has met, kept so that others wait."""
 
 import json
+import os
 import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+from zlib import crc32
 
 from claude_cron.store.base import write_atomically
 
@@ -13,21 +15,23 @@ class Hold(NamedTuple):
     until: float
     reason: str
     cause: str  # the outcome that brought it about: limited or auth
+    account: str = ""  # unless it is the one that Claude Code is signed in to
 
 
 class HoldFile:
-    NAME = "hold.json"
+    """One account's."""
 
-    def __init__(self, base: Path) -> None:
-        self._path = base / self.NAME
+    PATTERN = "hold-*.json"
+
+    def __init__(self, base: Path, account: str = "") -> None:
+        self._account = account
+        self._path = base / self.PATTERN.replace("*", f"{crc32(os.fsencode(account)):x}")
 
     def current(self) -> Hold | None:
-        with suppress(OSError, ValueError, TypeError):
-            hold = Hold(**json.loads(self._path.read_bytes()))
-            return hold if hold.until > time.time() else None
-        return None
+        return _in_force(self._path)
 
     def set(self, hold: Hold) -> None:
+        hold = hold._replace(account=self._account)
         write_atomically(self._path, json.dumps(hold._asdict()).encode())
 
     def lift(self, older_than: float) -> None:
@@ -35,3 +39,15 @@ class HoldFile:
         with suppress(FileNotFoundError):
             if self._path.stat().st_mtime < older_than:
                 self._path.unlink()
+
+
+def longest_hold(base: Path) -> Hold | None:
+    """Of any account."""
+    return max(filter(None, map(_in_force, base.glob(HoldFile.PATTERN))), default=None)
+
+
+def _in_force(path: Path) -> Hold | None:
+    with suppress(OSError, ValueError, TypeError):
+        hold = Hold(**json.loads(path.read_bytes()))
+        return hold if hold.until > time.time() else None
+    return None

@@ -1,7 +1,7 @@
 """Questions about the whole history, each asked so that it reads no more rows than it needs."""
 
 from claude_cron.core.record import Run
-from claude_cron.store.history import History
+from claude_cron.store.history import History, Line
 
 # DISTINCT would read the whole index; this hops from each name to the next.
 _WITH_NAMES = """WITH RECURSIVE names (name) AS (
@@ -11,9 +11,9 @@ _WITH_NAMES = """WITH RECURSIVE names (name) AS (
 )"""
 
 
-def latest_line(history: History, run_id: int) -> str:
-    query = "SELECT text FROM lines WHERE run = ? ORDER BY id DESC LIMIT 1"
-    return next((str(text) for (text,) in history.db.execute(query, (run_id,))), "")
+def latest_line(history: History, run_id: int | None) -> Line:
+    query = "SELECT id, at, text FROM lines WHERE run = ? ORDER BY id DESC LIMIT 1"
+    return next(map(Line._make, history.db.execute(query, (run_id,))), Line(0, 0, ""))
 
 
 def runs_since(history: History, since: float, job: str | None) -> list[Run]:

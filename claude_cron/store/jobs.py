@@ -75,7 +75,7 @@ class JobFiles:
     def path(self, name: str) -> Path:
         if not name or name[0] == "." or re.search(r"[/\x00-\x1f]", name) or len(name) > 200:
             raise UserError(f"{name[:60]!r} cannot name a job; use letters, digits and dashes")
-        return self.base / f"{name}.md"
+        return self.base / f"{name.removesuffix('.md')}.md"
 
     def read(self, name: str) -> JobFile | None:
         """None if there is no such file, or it is a document that lies among the jobs."""
@@ -83,6 +83,9 @@ class JobFiles:
         try:
             if not os.path.lexists(path) or path.is_dir():
                 return None
+            if (storable := name.encode(errors="replace").decode()) != name:
+                name = storable
+                raise ValueError("has a name that is not UTF-8; rename it")
             text = _text(path)
         except (OSError, ValueError) as error:
             cause = f"cannot be read ({error.strerror})" if isinstance(error, OSError) else error
@@ -93,10 +96,12 @@ class JobFiles:
         if job := reading.job:
             job.workdir = os.path.join(os.path.expanduser("~"), os.path.expanduser(job.workdir))
             job.workdir = os.path.normpath(job.workdir)
+            if os.sep in job.claude:
+                job.claude = os.path.join(job.workdir, os.path.expanduser(job.claude))
         return JobFile(name, path, reading, crc32(text.encode()))
 
     def get(self, name: str) -> JobFile:
-        if file := self.read(self.path(name.removesuffix(".md")).name[:-3]):
+        if file := self.read(self.path(name).stem):
             return file
         from difflib import get_close_matches
 

@@ -9,7 +9,7 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.text import MAX_FILE_BYTES, decode
 
 _COLON_FORM = re.compile(r"^(\s*(?:export\s+)?[\w.]+)\s*:")
-_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'")
+_SINGLE_QUOTED = re.compile(r"[^=]*=\s*'((?:\\'|[^'])*)'")
 _REFERENCE = re.compile(r"\\\$|\$\{([A-Z0-9_]+)\}|\$([A-Z0-9_]+)")
 
 
@@ -40,7 +40,8 @@ def _parse(text: str) -> dict[str, str]:
         return "$" if match[0] == "\\$" else values.get(match[1] or match[2], match[0])
 
     for key, value, source in _bindings(text):
-        values[key] = value if _SINGLE_QUOTED.match(source) else _REFERENCE.sub(expand, value)
+        literal = _SINGLE_QUOTED.match(source)
+        values[key] = literal[1] if literal else _REFERENCE.sub(expand, value)
         if len(values[key]) > MAX_FILE_BYTES:
             raise ValueError(f"makes {key} over 1 MB long; check what it refers to")
     return values

@@ -17,6 +17,11 @@ class Ending(NamedTuple):
     status: int | None  # None if it ran out of time
     output: str  # its last megabyte
 
+    @property
+    def is_broken(self) -> bool:
+        """Whether the command gave no answer: it hung, or the shell could not start it."""
+        return self.status in (None, 126, 127)
+
     def __str__(self) -> str:
         return "timed out" if self.status is None else describe_exit(self.status)
 

@@ -35,6 +35,7 @@ class Reactor:
         self.on_signal(signal.SIGCHLD, self.reap)
         self.on_signal(signal.SIGINT, lambda: self.stop("Ctrl+C"))
         self.on_signal(signal.SIGTERM, lambda: self.stop("SIGTERM"))
+        self.on_signal(signal.SIGUSR1, lambda: self.stop("`claude-cron stop`"))
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
             self.on_signal(signal.SIGHUP, lambda: self.stop("SIGHUP"))
 

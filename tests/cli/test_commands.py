@@ -115,3 +115,15 @@ def test_output_is_utf8_in_any_locale(cron, home):
     cron.job("greet", "echo 日本")
     cron.execute("greet")
     assert "日本" in cron("history").out
+
+
+def test_a_jobs_own_variable_wins(cron):
+    cron.job("j", "echo $TASK_ID", env={"TASK_ID": "PROJ-7"})
+    assert cron.execute("j")["answer"] == "PROJ-7"
+    assert json.loads(cron("exec", "j", "--dry-run", "--json").out)["prompt"] == "echo $TASK_ID"
+
+
+def test_validate_warns_of_a_job_that_will_never_run(cron):
+    cron.job("past", "true", at="2020-01-01")
+    cron.job("shut", "true", schedule="0 12 * * *", window="22:00-06:00")
+    assert cron("validate").err.count("no time is still to come") == 2

@@ -18,6 +18,14 @@ def test_forms():
     assert redact("\n  ".join(textwrap.wrap(SECRET, 5))) == "***"
 
 
+def test_escapes_inside_a_secret():
+    assert Redactor(["p&ss<word"])("p\\u0026ss\\u003cword") == "***"
+    coloured = f"\x1b[01;31m{SECRET[:4]}\x1b[m\x1b[K{SECRET[4:]}!"
+    for cut in range(len(coloured)):
+        safe, held = redact.split(coloured[:cut])
+        assert safe + redact(held + coloured[cut:]) == "***!"
+
+
 def test_text_that_was_shortened():
     assert redact(one_line(f"key {SECRET}", 15)) == "key ***…"
     assert redact(ending(f"{SECRET} was it", 15)) == "…*** was it"

@@ -4,6 +4,8 @@ from datetime import datetime
 
 import pytest
 
+from claude_cron.core.outcome import Outcome
+from claude_cron.daemon.crew import Crew
 from claude_cron.daemon.scheduler import Scheduler
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
@@ -107,3 +109,36 @@ def test_clock_that_is_set_back_runs_nothing_twice(bench):
         bench.restart()
         bench.wake(time)
     assert bench.runs == [("queued", at("01 09:00"))]
+
+
+def test_file_that_is_broken_at_the_start_keeps_its_timer(bench):
+    bench.add(workdir="/srv")
+    bench.wake("01 08:00")
+    bench.wake("01 09:00")
+    bench.agenda.drop(bench.agenda.queued()[0], Outcome.SKIPPED, "")
+    bench.files.path("j").write_text("---\ntimout: 1m\n---\ntrue")
+    bench.restart()
+    bench.wake("02 09:00")
+    assert [(run.due_at, run.workdir) for run in bench.agenda.queued()] == [
+        (at("02 09:00"), "/srv")
+    ]
+
+
+def test_a_pause_does_not_bring_back_a_time_that_is_over(bench):
+    bench.add(schedule=None, at="09:00")
+    for time, enabled in ("01 08:00", None), ("01 09:00", False), ("01 10:00", None):
+        bench.wake(time)
+        bench.files.update("j", {"enabled": enabled})
+    bench.wake("01 11:00")
+    bench.wake("02 09:00")
+    assert bench.runs == [("queued", at("01 09:00"))]
+
+
+def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench, tmp_path):
+    bench.add(window="08:00-10:00", workdir="/srv")
+    bench.wake("01 08:00")
+    bench.wake("01 10:30")
+    crew = Crew(None, tmp_path, bench.agenda, 1)
+    crew.dispatch(bench.agenda.queued(), bench.scheduler.jobs, None, at("01 10:30"))
+    (run,) = bench.agenda.history.latest(9)
+    assert (run.outcome, run.workdir) == ("missed", "/srv")

@@ -136,6 +136,18 @@ def test_idle_loop_holds_no_slot_and_ends_with_its_daemon(cron, api):
     assert (loops_started(api), "failed" in cron.outcomes()) == (1, False), daemon.err
 
 
+def test_until_ends_a_loop_and_lets_no_event_through(cron, api, home):
+    answer_loops(api)
+    fields = {"type": "claude", "every": "1h", "mode": "clear", "permission_mode": "default"}
+    cron.job("watcher", "true", watch="*.txt", until="2020-01-01")
+    daemon = cron.daemon()
+    home.write("project/a.txt", "")
+    daemon.expect(lambda: cron.outcomes("watcher") == ["skipped"])
+    cron.job("j", "/loop 1m tick", until="15s", **fields)
+    daemon.expect(lambda: cron.outcomes("j") and len(cron.processes()) == 1)
+    assert "j is paused: `until` is reached" in cron().out
+
+
 def test_usage_limit_holds_every_claude_job_across_restarts(cron, api, home):
     home.use_subscription()
     api.default = lambda request: usage_limit(time.time() + 3 * 86400, "seven_day")
@@ -161,7 +173,7 @@ def test_jobs_hold_while_signed_out_and_go_on_afterwards(cron, api, home):
     daemon.expect(lambda: cron.outcomes() == ["auth"])
     assert status(cron)["hold"]["cause"] == "auth"
     daemon.stop()
-    home.env["ANTHROPIC_API_KEY"] = key
+    home.env["CLAUDE_CODE_OAUTH_TOKEN"] = key
     daemon = cron.daemon()
     cron.run("signed in again")
     daemon.expect(lambda: cron.outcomes("j") == ["auth", "ok"])

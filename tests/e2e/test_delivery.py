@@ -6,9 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from tests.rig.api import say, usage_limit
+from tests.rig.api import call, say, usage_limit
 from tests.rig.receivers import Mail, Web
 from tests.rig.user import eventually
+
+GATE = {"enabled_if": "test ! -e no"}
 
 
 @pytest.fixture
@@ -123,6 +125,79 @@ def test_one_alert_for_a_limit_that_all_jobs_meet(cron, api, home, web):
         assert cron.run(name, "--driver=print", "--notify", web.url)["outcome"] == "limited"
     all_told(cron)
     assert web.events() == ["limited"]
+
+
+def test_failure_is_told_though_its_retries_outlast_the_interval(cron, web):
+    fields = {"every": "0.5s", "retries": 2, "retry_delay": "1h", "max_failures": 1}
+    cron.job("j", "false", notify=web.url, **fields)
+    cron.daemon().expect(lambda: web.posts)
+    assert (web.posts[0].json["attempt"], cron.outcomes().count("failed")) == (3, 3)
+
+
+def test_failure_is_told_when_its_retry_is_dropped(cron, web):
+    cron.job("j", "touch no; false", at="0.1s", retries=1, retry_delay=0.1, **GATE, notify=web.url)
+    cron.daemon().expect(lambda: web.posts)
+    assert (web.events(), cron.outcomes()) == (["failure"], ["failed", "skipped"])
+
+
+def test_probe_that_works_again_is_a_recovery(cron, home, web):
+    probe = "echo >> n; [ $(($(wc -l < n) % 2)) = 1 ]"
+    cron.job("j", "true", every="0.3s", when_changed=probe, max_failures=2, notify=web.url)
+    cron.daemon().expect(lambda: len(web.posts) > 4)
+    assert web.events()[:5] == ["result", "failure", "recovery", "failure", "recovery"]
+
+
+def test_another_failure_is_news_and_so_is_each_answer(cron, api, web):
+    for cause in "disk 1 is full", "disk 2 is full", "no database":
+        cron.job("j", f"echo {cause}; false", notify=f"{web.url}/script")
+        cron.execute("j")
+    for answer in "one", "two":
+        api.replies = [call("Bash", command="touch x"), say(answer)]
+        cron.run("go", "--driver=print", "--allowed-tools=Read", "--notify", web.url)
+    all_told(cron)
+    assert [post.json["answer"] for post in web.posts if post.path == "/script"] == [
+        "disk 1 is full",
+        "no database",
+    ]
+    assert web.events() == ["failure", "result"]
+
+
+def test_older_message_goes_first(cron, web):
+    web.statuses = [503]
+    for script in "false", "true":
+        cron.job("j", script, notify=web.url)
+        cron.execute("j")
+    all_told(cron)
+    assert web.events() == ["failure", "failure", "recovery"]
+
+
+def test_stop_is_told_only_if_nobody_asked_for_it(cron, home, web):
+    cron.job("j", "touch begun; sleep 999", notify=web.url)
+    for stop in lambda _: cron("stop", "j.md"), lambda running: running.stop():
+        running = cron.start("exec", "j")
+        running.expect((home.project / "begun").exists)
+        (home.project / "begun").unlink()
+        stop(running)
+    all_told(cron)
+    assert [post.json["reason"] for post in web.posts] == ["stopped by SIGTERM"]
+
+
+def test_missing_workdir_is_told_and_not_made(cron, home):
+    targets = [{"file": "log.md"}, {"run": "cat > got"}]
+    cron.job("j", "true", workdir=str(home.path / "gone"), notify=targets)
+    assert cron.execute("j")["outcome"] == "failed"
+    eventually(lambda: "delivered to run" in (log := cron("logs").out) and "not delivered" in log)
+    assert (home.path / "got").exists()
+    assert not (home.path / "gone").exists()
+
+
+def test_gate_that_cannot_run_is_no_sign_of_life(cron, web):
+    cron.job("broken", "true", at="0.1s", enabled_if="nosuchcmd", heartbeat=f"{web.url}/broken")
+    cron.job("closed", "true", at="0.1s", enabled_if="false", heartbeat=f"{web.url}/closed")
+    daemon = cron.daemon()
+    daemon.expect(lambda: cron.outcomes() == ["skipped"] * 2 and len(cron.processes()) == 1)
+    assert "broken is skipped" in cron().out
+    assert {post.path for post in web.posts} == {"/closed"}
 
 
 def test_heartbeat(cron, web):

@@ -52,7 +52,7 @@ def test_real_run_is_accounted_for(cron, api):
     run = cron.run("check", "--allowed-tools", "Bash", "--name", "shop")
     report = json.loads(cron("report", "--json").out)
     assert report["totals"]["tokens"] == run["tokens"] > 0
-    assert report["totals"]["cost_usd"] == run["cost_usd"]
+    assert report["totals"]["cost_usd"] == (run["cost_usd"] or 0)
     assert [(t["name"], t["calls"], t["errors"]) for t in report["tools"]] == [("Bash", 1, 1)]
     assert "    no plums\n    at all" in cron("report").out
 

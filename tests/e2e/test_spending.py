@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.rig.api import say
+from tests.rig.api import look_around, say, usage_limit
 
 WATCH = "--when-changed", "echo . >> probes; cat state"
 
@@ -44,6 +44,22 @@ def test_change_stays_news_until_a_run_succeeds(cron, home):
     assert cron.run("go", *WATCH)["outcome"] == "ok"
     skipped = cron.run("go", *WATCH)
     assert (skipped["outcome"], skipped["status"]) == ("skipped", 0)
+
+
+def test_change_during_a_usage_limit_gets_its_own_run(cron, api, home):
+    def reply(request):
+        if len(api.requests) != 1:
+            return say("done") if api.requests else look_around()
+        home.write("project/state", "green")
+        return usage_limit(time.time() + 2)
+
+    home.use_subscription()
+    home.write_settings(autoContinueAtUsageLimit=False)
+    home.write("project/state", "red")
+    api.default = reply
+    loop = cron.loop("restart", "0.1", "it is {{current}}", *WATCH, "--max-runs", 3).wait()
+    assert loop.outcomes == ["limited", "ok", "ok"]
+    assert api.prompts[-1] == "it is green"
 
 
 def test_broken_probe_is_a_failure(cron, api):

@@ -59,7 +59,9 @@ def test_watch_needs_a_terminal(cron):
 
 
 def test_held_run_says_why(cron, home):
-    HoldFile(home.config / "cron").set(Hold(time.time() + 9000, "no quota", "limited"))
+    HoldFile(home.config / "cron", "ANTHROPIC_API_KEY").set(
+        Hold(time.time() + 9000, "no quota", "limited")
+    )
     cron.job("shop", "go", type="claude", every="1s")
     cron.daemon()
     cron.terminal("status", "--watch").expect("shop is queued: held: no quota")

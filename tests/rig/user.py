@@ -11,6 +11,7 @@ from itertools import count
 import pexpect
 import psutil
 
+from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
 from claude_cron.terminal.escapes import split_unfinished
 from claude_cron.terminal.screen import Screen
@@ -154,6 +155,11 @@ class User:
         history = History(self.home.config / "cron")
         with closing(history.db):
             return list(history.latest(100_000, job))
+
+    def queued(self):
+        history = History(self.home.config / "cron")
+        with closing(history.db):
+            return Agenda(history).queued()
 
     def outcomes(self, job=None):
         return [run.outcome for run in self.records(job) if run.outcome != "running"]

@@ -1,5 +1,8 @@
 """Job files as people really save them."""
 
+import os
+from contextlib import suppress
+
 import pytest
 
 from claude_cron.core.errors import UserError
@@ -66,6 +69,9 @@ BOMB = "a: &a [x, x, x, x, x, x, x, x, x]\n" + "".join(
         ("timeout: 4m30s", "secrets: [A=hunter2]", ":5: `secrets` takes only names"),
         ("timeout: 4m30s", "notify: {file: a, on: [fail]}", ":5: `notify` takes only these"),
         ('"Bash(git log *)"', "“Bash(git log *)”", ":4: curly quotes"),
+        ("timeout: 4m30s", "disallowedTools: Bash", ":5: there is no field `disallowed_tools`; wr"),
+        ("timeout: 4m30s", "driver: print\nmax_usage: 80%", ":6: `max_usage` needs the TUI"),
+        ("timeout: 4m30s", "until: 9999-12-31T23:59-12:00", "not in the years"),
         ("false", "! test -e x", ":6: YAML drops a leading !"),
         ('[Read, "Bash(git log *)"]', "[]", ":4: `allowed_tools` is empty"),
         ("workdir: /srv/shop\n", "", ":1: `workdir` is missing"),
@@ -85,6 +91,20 @@ def test_error_names_its_line_and_cause(read, old, new, error):
 
 def test_other_encoding_is_named(read):
     assert "save it as UTF-8" in read(CLEAN.encode("utf-16")).errors[0]
+
+
+def test_name_in_another_encoding_is_a_broken_file(tmp_path):
+    with suppress(OSError):  # macOS allows no such name
+        (tmp_path / os.fsdecode(b"caf\xe9.md")).write_text(CLEAN)
+    for file in JobFiles(tmp_path):
+        assert (file.name, file.job) == ("caf?", None)
+        assert "rename it" in file.errors[0]
+
+
+def test_defaults_that_depend_on_the_job(read):
+    assert read(CLEAN.replace("timeout: 4m30s", "claude: ./wrap")).job.claude == "/srv/shop/./wrap"
+    assert read("---\ntype: shell\nwatch: src\n---\ntsc").job.max_failures == 0
+    assert read("---\ntype: shell\nevery: 1h\n---\ntsc").job.max_failures == 3
 
 
 def test_unknown_field_only_warns(read):

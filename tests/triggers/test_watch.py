@@ -1,7 +1,15 @@
 """`watch`, with the daemon and real files."""
 
 import shutil
+import time
+from unittest.mock import Mock
 
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Outcome
+from claude_cron.daemon.file_trigger import FileTrigger
+from claude_cron.daemon.watching import Change
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.history import History
 from tests.rig.user import eventually
 
 
@@ -42,18 +50,58 @@ def test_a_change_during_a_run_gets_the_next(cron, home):
 
 
 def test_own_writes_do_not_start_it_for_ever(cron, home):
-    files = [home.write(f"project/{name}/a", "") for name in ("grows", "formats")]
-    cron.job("grows", "echo more >>grows/a", watch="grows", debounce=0)
-    cron.job("formats", "echo tidy >formats/a", watch="formats", notify={"file": "formats/log"})
+    jobs = {
+        "grows": ("echo more >>grows/a", {}),
+        "tells": ("true", {"notify": {"run": "cat >>tells/log"}}),
+        "gated": ("true", {"enabled_if": "date +%N >gated/log; false"}),
+        "leads": ("true", {}),
+        "formats": ("echo tidy >formats/a", {}),
+    }
+    home.write(".claude/cron/config.yaml", "notify: {file: 'formats/{{date}}.md', append: false}")
+    files = [home.write(f"project/{name}/a", "") for name in jobs]
+    for name, (script, more) in jobs.items():
+        quiet = {} if name == "formats" else {"notify": []}
+        cron.job(name, script, watch=name, debounce=0, **quiet | more)
+    cron.job("follows", "echo more >>leads/a", after="leads", notify=[])
     daemon = cron.daemon()
     for file in files:
         file.touch()
-    daemon.expect(lambda: "skipped" in cron.outcomes("grows") and len(answers(cron, "formats")) > 1)
-    assert cron.outcomes("grows")[:5] == ["ok"] * 4 + ["skipped"]
-    assert "starting itself" in cron.records("grows")[4].reason
-    files[0].touch()  # the user's next change counts again, and takes as long as a third run would
-    daemon.expect(lambda: cron.outcomes("grows").count("skipped") > 1)
+
+    def put_off():
+        return {run.job for run in cron.queued() if run.started_at > time.time() + 20}
+
+    daemon.expect(lambda: put_off() == set(jobs) - {"formats"} and answers(cron, "formats")[1:])
     assert cron.outcomes("formats") == ["ok", "ok"]
+    assert cron.outcomes("grows") == ["ok"] * 3
+    files[0].touch()  # the user's next change does not wait
+    daemon.expect(lambda: len(cron.outcomes("grows")) > 3)
+
+
+def test_the_last_change_gets_a_run_unless_that_run_makes_another(tmp_path):
+    agenda, path = Agenda(History(tmp_path)), tmp_path / "a.txt"
+    watcher = Mock(take=lambda: [Change("change", str(path))], heard_at=0)
+    trigger = FileTrigger(tmp_path, agenda, watcher)
+    trigger.load({"j": Job(name="j", prompt="", workdir=str(tmp_path), watch=("*.txt",))})
+    waits = []
+    for version in range(9):
+        path.write_text(str(version))
+        trigger.attend(time.time())
+        if not (queued := agenda.queued()):
+            break
+        waits.append(queued[0].started_at)
+        queued[0].outcome, queued[0].started_at, queued[0].duration_s = Outcome.OK, time.time(), 99
+        agenda.history.save(queued[0])
+    assert waits == [0.5, 0.5, 0.5, 60.5]
+    assert "starting itself" in next(agenda.history.latest(1)).reason
+
+
+def test_a_folder_that_is_moved_away(cron, home):
+    paths = [home.write(f"project/src/{name}", "") for name in ("cache/a.pyc", "pkg/deep/a.ts")]
+    cron.job("a", 'echo "$EVENT $FILE_PATHS"', watch="src/**/*.ts")
+    daemon = cron.daemon()
+    paths[0].parent.rename(home.path / "one")
+    paths[1].parents[1].rename(home.path / "two")
+    assert daemon.expect(lambda: answers(cron, "a")) == [f"unlink {paths[1].parents[1]}"]
 
 
 def test_a_folder_may_come_and_go(cron, home):
