@@ -10,7 +10,7 @@ from claude_cron.cli.desktop_shared import Site, say_json, say_table, with_site
 from claude_cron.cli.shared import Value, json_option, say
 from claude_cron.core import kinds
 from claude_cron.core.text import count
-from claude_cron.desktop import app, checks, places
+from claude_cron.desktop import checks, places
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.plan import difference, text_of, this_host
 from claude_cron.desktop.registry import moment
@@ -83,7 +83,7 @@ def status(site: Site, as_json: bool, has_work: bool) -> int:
     merger = site.merger()
     if has_work:
         return 0 if merger.has_work() else 1
-    state, steps, rejected = app.look(), merger.preview(), site.care.rejected.objects()
+    state, steps, rejected = site.look_for_app(), merger.preview(), site.care.rejected.objects()
     if as_json:
         pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
         say_json({"app": state.name, "host": this_host(), "pending": pending, "rejected": rejected})

@@ -130,7 +130,9 @@ def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     help="Also write what happened to this file, in Markdown.",
 )
 @click.option(
-    "--ignore-app-state", is_flag=True, help="Do not look for the app: for a copy of a registry."
+    "--ignore-app-state",
+    is_flag=True,
+    help="Do not look for the app: for a copy, or a registry on another system.",
 )
 @with_site
 def apply(
@@ -143,8 +145,8 @@ def apply(
 ) -> None:
     """Apply the queue, if the app is closed."""
     if ignore_app_state and not site.given:
-        raise UserError("--ignore-app-state is for a copy of a registry; name it with --registry")
-    look: Callable[[], app.AppState] = (lambda: app.CLOSED) if ignore_app_state else app.look
+        raise UserError("--ignore-app-state needs the file to be named, with --registry")
+    look = (lambda: app.CLOSED) if ignore_app_state else site.look_for_app
     merger = Merger(site.registries(), site.care, look, allow_bypass)
     if dry_run or not merger.has_work():
         steps = merger.preview()
@@ -160,11 +162,11 @@ def apply(
 
 def _apply_once_closed(merger: Merger) -> Result:
     result = merger.apply()
-    if not result.app.is_closed:
+    if result.app.is_worth_waiting_for:
         hint = "closing its window may leave it in the tray"
         say(f"{result.app}. Waiting for it to quit; {hint}.", err=True)
     done: list[Step] = []
-    while not result.app.is_closed:
+    while result.app.is_worth_waiting_for:
         done += [step for step in result.steps if step.dequeues]
         app.wait_for_change(result.app)
         result = merger.apply()
@@ -181,7 +183,14 @@ def _summary(result: Result) -> str:
         effect = "a merge is unconfirmed and its requests stay queued"
     else:
         effect = f"nothing {'more ' if applied else ''}was changed and the queue is kept"
-    return f"{result.app}, so {effect}. Run `claude-cron desktop apply --wait` and quit the app."
+    if result.app.out_of_sight:
+        advice = (
+            "Run `claude-cron desktop apply` on the system where the app runs; "
+            "or quit the app, and run it here with --ignore-app-state and --registry."
+        )
+    else:
+        advice = "Run `claude-cron desktop apply --wait` and quit the app."
+    return f"{result.app}, so {effect}. {advice}"
 
 
 @click.command()

@@ -75,6 +75,8 @@ def install(site: Site, every: float, name: str, only_print: bool, base: Path) -
     By a job of our daemon, or on Windows by a scheduled task without a window.
     """
     site.registries()  # any choice has to be made now
+    if (state := site.look_for_app()).out_of_sight:
+        raise UserError(f"{state}; install on the system where the app runs")
     apply = [*_DESKTOP, "apply", "--wait", *site.flags()]
     if ON_WINDOWS:
         definition = windows.task_definition(apply, every)

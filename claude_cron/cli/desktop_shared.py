@@ -38,7 +38,10 @@ class Site(NamedTuple):
         return places.of_one_account(self.found, bool(self.given))
 
     def merger(self) -> Merger:
-        return Merger(self.registries(), self.care, app.look)
+        return Merger(self.registries(), self.care, self.look_for_app)
+
+    def look_for_app(self) -> app.AppState:
+        return app.look(registry.path for registry in self.found)
 
 
 def with_site(command: Callable[..., int | None]) -> Callable[..., int | None]:

@@ -2,11 +2,14 @@
 
 import os
 import time
+from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import psutil
+
+from claude_cron.desktop import mounts
 
 _APP_NAMES = {"Claude", "Claude.exe", "claude-desktop"}
 _SHARED_NAMES = {"claude", "claude.exe"}
@@ -19,10 +22,15 @@ class AppState(NamedTuple):
     name: str  # closed, running or unknown
     detail: str = ""
     process: psutil.Process | None = None
+    out_of_sight: bool = False  # it would run on another system, so waiting tells nothing
 
     @property
     def is_closed(self) -> bool:
         return self.name == "closed"
+
+    @property
+    def is_worth_waiting_for(self) -> bool:
+        return not (self.is_closed or self.out_of_sight)
 
     def __str__(self) -> str:
         if self.name == "unknown":
@@ -33,9 +41,11 @@ class AppState(NamedTuple):
 CLOSED = AppState("closed")
 
 
-def look() -> AppState:
+def look(registries: Iterable[Path]) -> AppState:
     psutil.process_iter.cache_clear()  # a process may have become another program
     try:
+        if why := next(filter(None, map(mounts.why_shared, registries)), ""):
+            return AppState("unknown", why, out_of_sight=True)
         return next(filter(None, map(_evidence, psutil.process_iter())), CLOSED)
     except (psutil.Error, OSError) as error:
         return AppState("unknown", f"cannot list the processes: {error}")

@@ -21,6 +21,7 @@ def desktop(tmp_path, monkeypatch):
         return [1, *(app.process.pid for app in machine.apps)]
 
     monkeypatch.setattr(psutil, "pids", own_pids)
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: [])  # whatever /tmp is on
     yield machine
     for app in machine.apps:
         app.quit()

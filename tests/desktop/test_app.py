@@ -1,6 +1,9 @@
+from types import SimpleNamespace
+
 import psutil
 import pytest
 
+from claude_cron.desktop import mounts
 from claude_cron.desktop.app import is_app
 from tests.desktop.rig import write
 
@@ -56,3 +59,31 @@ def test_nothing_changes_when_we_cannot_tell(desktop, monkeypatch, owner, name):
     before = desktop.files()
     assert "Cannot tell" in desktop("apply")
     assert desktop.files() == before
+
+
+def mount(monkeypatch, *table, in_container=False):
+    rows = [SimpleNamespace(mountpoint=str(point), fstype=kind) for point, kind in table]
+    monkeypatch.setattr(psutil, "disk_partitions", lambda all: rows)
+    monkeypatch.setattr(mounts, "_in_container", lambda: in_container)
+
+
+@pytest.mark.parametrize("kind", ["9p", "drvfs", "virtiofs", "fuse.vmhgfs-fuse", "cifs", "ext4"])
+def test_nothing_changes_in_another_systems_registry(desktop, monkeypatch, kind):
+    mount(monkeypatch, ("/", "ext4"), (desktop.root, kind), in_container=kind == "ext4")
+    link = desktop.home / "link.json"
+    link.symlink_to(desktop.registry)
+    desktop("set", "kiln", "--disabled")
+    before = desktop.files()
+    for flags in [], ["--wait"], ["--registry", link]:
+        assert "on the system where the app runs" in desktop("apply", *flags)
+    assert desktop.json("status")["app"] == "unknown"
+    assert "Cannot tell" in desktop("install", status=2)
+    assert desktop.files() == before
+    assert "Applied 1" in desktop("apply", "--ignore-app-state", "--registry", link)
+
+
+def test_only_the_registrys_own_mount_counts(desktop, monkeypatch):
+    mount(monkeypatch, (desktop.home, "9p"), (desktop.root, "nfs"), (desktop.root, "ext4"))
+    assert desktop.json("status")["app"] == "closed"
+    mount(monkeypatch, ("/", "overlay"), (desktop.care, "9p"), in_container=True)
+    assert desktop.json("status")["app"] == "closed"
