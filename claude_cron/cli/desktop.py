@@ -11,8 +11,9 @@ from claude_cron.cli.shared import Value, json_option, say
 from claude_cron.core import kinds
 from claude_cron.core.text import count
 from claude_cron.desktop import checks, places
-from claude_cron.desktop.files import Json
-from claude_cron.desktop.plan import difference, text_of, this_host
+from claude_cron.desktop.address import this_host, was_made_in
+from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.plan import difference
 from claude_cron.desktop.registry import moment
 
 
@@ -110,6 +111,8 @@ def status(site: Site, as_json: bool, has_work: bool) -> int:
 def history(site: Site, slug: str | None, limit: int, as_json: bool) -> None:
     """List applied and rejected requests, oldest first."""
     entries = site.care.applied.objects() + site.care.rejected.objects()
+    if site.given or site.store:
+        entries = [e for e in entries if any(was_made_in(e, r) for r in site.found)]
     entries = sorted((e for e in entries if slug in (None, e.get("taskId"))), key=_when)[-limit:]
     if as_json:
         say_json(entries)

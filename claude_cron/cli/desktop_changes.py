@@ -13,12 +13,12 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.text import count
 from claude_cron.desktop import app, prompt
 from claude_cron.desktop.care import account_of
-from claude_cron.desktop.files import Json
+from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.merge import Merger, Result
 from claude_cron.desktop.plan import Step, Verdict, difference
-from claude_cron.desktop.queueing import home_of, queueing, rollback_of
+from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of
 from claude_cron.desktop.registry import Registry
-from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES
+from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, undone_by
 
 _bypass_option = click.option(
     "--allow-bypass", is_flag=True, help=f"Let requests raise tasks to {BYPASS}."
@@ -113,11 +113,15 @@ def _full_path(folder: str) -> str:
 def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     with queueing(site.care, registry) as batch:
         batch.add({"store": site.store} | draft)
-    say(f"Queued: {draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
+    _say_queued(batch, f"{draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
     consent = " --allow-bypass" if draft["fields"].get("permissionMode") == BYPASS else ""
     say(f"`claude-cron desktop apply --wait{consent}` applies it once the app is closed.")
+
+
+def _say_queued(batch: Batch, what: str) -> None:
+    say(f"{'Queued' if batch.new else 'Already queued'}: {what}")
 
 
 @click.command()
@@ -146,7 +150,9 @@ def apply(
     """Apply the queue, if the app is closed."""
     if ignore_app_state and not site.given:
         raise UserError("--ignore-app-state needs the file to be named, with --registry")
-    look = (lambda: app.CLOSED) if ignore_app_state else site.look_for_app
+    look: Callable[[], app.AppState] = (
+        (lambda: app.CLOSED) if ignore_app_state else site.look_for_app
+    )
     merger = Merger(site.registries(), site.care, look, allow_bypass)
     if dry_run or not merger.has_work():
         steps = merger.preview()
@@ -204,11 +210,15 @@ def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> int:
     It is queued like any request, and applied at once if the app is closed.
     """
     registry = home_of(slug, site.registries(), site.care)
-    draft = rollback_of(slug, registry, site.care) | {"requestedBy": by}
     with queueing(site.care, registry) as batch:
-        request = batch.add(draft)
-    say(f"Queued: {request['reason']}")
-    result = site.merger()._replace(allow_bypass=allow_bypass).apply(lambda raw: raw == request)
+        draft = rollback_of(slug, registry, site.care)
+        batch.add(draft | {"requestedBy": by})
+    _say_queued(batch, f"{draft['reason']}: {difference(draft['fields'], None)}")
+
+    def is_rollback(raw: Any) -> bool:  # those queued before have to go first
+        return text_of(raw, "taskId") == slug and bool(undone_by(raw))
+
+    result = Merger([registry], site.care, site.look_for_app, allow_bypass).apply(is_rollback)
     for line in [*result.steps, _summary(result)]:
         say(str(line))
     return int(any(step.verdict == Verdict.REJECT for step in result.steps))

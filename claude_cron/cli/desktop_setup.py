@@ -17,8 +17,8 @@ from claude_cron.cli.shared import Value, base_option, say
 from claude_cron.core import front_matter, kinds
 from claude_cron.core.errors import UserError
 from claude_cron.desktop import places, windows
+from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import replace
-from claude_cron.desktop.plan import this_host
 from claude_cron.store.jobs import JobFiles
 
 ON_WINDOWS = sys.platform == "win32"

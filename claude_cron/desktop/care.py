@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
@@ -10,8 +10,11 @@ from typing import Any
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.text import one_line
-from claude_cron.desktop.files import Json, ListFile
-from claude_cron.desktop.plan import Step, Verdict, text_of, this_host
+from claude_cron.desktop import places
+from claude_cron.desktop.address import address_of, this_host
+from claude_cron.desktop.files import Json, ListFile, text_of
+from claude_cron.desktop.plan import Plan, Step, Verdict, plan
+from claude_cron.desktop.registry import Registry
 from claude_cron.store.base import private_folder
 
 _LOCK_SECONDS = 60
@@ -36,17 +39,34 @@ class Care:
         except Timeout:
             raise UserError(f"another claude-cron holds {path}; try again when it ends") from None
 
-    def settle(self, steps: list[Step]) -> None:
+    def plans(
+        self,
+        chosen: list[Registry],
+        allow_bypass: bool,
+        wanted: Callable[[Any], bool] = lambda request: True,
+    ) -> list[Plan]:
+        """What the queue would do to each of these registries."""
+        everywhere = places.with_the_rest(chosen, self.folder)
+        requests = list(filter(wanted, self.queue.items()))
+        return plan(chosen, everywhere, requests, self.applied.objects(), allow_bypass)
+
+    def settle(self, steps: list[Step], registry: Registry) -> None:
         """Record the steps, then dequeue their requests. Safe to repeat after a crash."""
         if not steps:
             return
-        now = timestamp()
-        _record(
-            self.applied,
-            [_entry(s, appliedAt=now, previousValues=s.before) for s in steps if s.writes],
-        )
-        rejected = [step for step in steps if step.verdict == Verdict.REJECT]
-        _record(self.rejected, [_entry(s, rejectedAt=now, rejectedBecause=s.why) for s in rejected])
+        now, address = timestamp(), address_of(registry)
+        applied = [
+            _entry(step, appliedAt=now, previousValues=step.before) | address
+            for step in steps
+            if step.writes
+        ]
+        rejected = [
+            address | _entry(step, rejectedAt=now, rejectedBecause=step.why)  # as it was written
+            for step in steps
+            if step.verdict == Verdict.REJECT
+        ]
+        _record(self.applied, applied)
+        _record(self.rejected, rejected)
         self._write_log(steps)
         self._dequeue([step.request for step in steps])
 

@@ -2,7 +2,7 @@
 
 import calendar
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -11,7 +11,7 @@ from typing import NamedTuple
 from claude_cron.desktop import cron, prompt
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.plan import PATIENCE, Step, Verdict
-from claude_cron.desktop.registry import Registry, by_id, folders_of, has_id, moment
+from claude_cron.desktop.registry import Registry, by_id, folders_of, has_id, moment, repeated_ids
 from claude_cron.desktop.request import WHITELIST, check_value, is_protected, show
 
 _GRACE = timedelta(hours=1)  # the app starts each task some minutes late
@@ -32,9 +32,8 @@ def examine(registries: list[Registry], queue: list[Step], now: datetime) -> Ite
         for entry in entries:
             if not has_id(entry):
                 yield Finding(registry.store, "invalid", f"the entry {show(entry)} has no id")
-        for name, times in Counter(entry["id"] for entry in entries if has_id(entry)).items():
-            if times > 1:
-                yield Finding(name, "invalid", f"{times} entries have this id")
+        for name, times in repeated_ids(entries).items():
+            yield Finding(name, "invalid", f"{times} entries have this id")
         for task in tasks:
             problems = [*_invalid(task), *_missing(registry, task), *_not_running(task, now)]
             yield from (Finding(task["id"], *problem) for problem in problems)

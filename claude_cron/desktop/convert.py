@@ -3,8 +3,7 @@
 from typing import NamedTuple
 
 from claude_cron.desktop import prompt
-from claude_cron.desktop.files import Json
-from claude_cron.desktop.plan import text_of
+from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.registry import Registry, folders_of, moment
 from claude_cron.desktop.request import BYPASS
 

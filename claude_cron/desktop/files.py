@@ -26,6 +26,11 @@ def encode(document: Json) -> bytes:
     return f"{text}\n".encode(errors="backslashreplace")
 
 
+def text_of(raw: Any, key: str) -> str:
+    value = raw.get(key) if isinstance(raw, dict) else None
+    return value if isinstance(value, str) else ""
+
+
 class ListFile(NamedTuple):
     """A file of the form `{key: [...]}`."""
 

@@ -13,10 +13,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.core.errors import UserError
+from claude_cron.desktop.address import this_host
 from claude_cron.desktop.app import CLOSED, AppState
 from claude_cron.desktop.care import Care, record_ids
 from claude_cron.desktop.files import Json, ListFile, encode, replace
-from claude_cron.desktop.plan import Plan, Step, holds, plan, this_host
+from claude_cron.desktop.plan import Plan, Step, holds
 from claude_cron.desktop.registry import Registry
 
 BACKUPS_KEPT = 20
@@ -39,7 +40,7 @@ class Merger(NamedTuple):
     allow_bypass: bool = False
 
     def preview(self) -> list[Step]:
-        plans = plan(self.registries, self.care.queue.items(), self.allow_bypass)
+        plans = self.care.plans(self.registries, self.allow_bypass)
         return [step for each in plans for step in each.steps]
 
     def has_work(self) -> bool:
@@ -54,8 +55,7 @@ class Merger(NamedTuple):
                     file.items()  # a damaged one stops us before anything is changed
                 for registry in self.registries:
                     steps += self._recover(registry)
-                requests = list(filter(wanted, self.care.queue.items()))
-                for each in plan(self.registries, requests, self.allow_bypass):
+                for each in self.care.plans(self.registries, self.allow_bypass, wanted):
                     self._carry_out(each)
                     steps += each.steps
         except _AppInTheWayError as error:
@@ -71,7 +71,7 @@ class Merger(NamedTuple):
             entries += map(vars, steps)
         if any(step.writes for step in steps):
             self._write(plan, journal.path)
-        self.care.settle(steps)
+        self.care.settle(steps, plan.registry)
         journal.path.unlink()
 
     def _write(self, plan: Plan, journal: Path) -> None:
@@ -111,7 +111,7 @@ class Merger(NamedTuple):
                 expected[step.task] |= step.request["fields"]
         lost = {name for name, values in expected.items() if not holds(tasks.get(name, {}), values)}
         done = [step for step in steps if step.task not in lost]
-        self.care.settle(done)
+        self.care.settle(done, registry)
         journal.path.unlink()
         return done
 

@@ -38,14 +38,14 @@ def default_care_dir() -> Path:
 
 def find_registries(given: Sequence[Path], care_dir: Path) -> list[Registry]:
     """Those given, or else all on this machine. Cowork's come first."""
-    paths = given or [
-        path
-        for root in data_roots()
-        for store in _STORE_FOLDERS
-        for path in sorted(root.glob(f"{store}/*/*/scheduled-tasks.json"))
-    ]
-    distinct = {path.resolve(): _registry(path, care_dir) for path in paths}
-    return sorted(distinct.values(), key=lambda registry: registry.store != COWORK)
+    return _registries(given or _search(data_roots()), care_dir)
+
+
+def with_the_rest(chosen: list[Registry], care_dir: Path) -> list[Registry]:
+    """Also those beside them and elsewhere on this machine. In each store, the chosen is first."""
+    roots = [registry.path.parents[3] for registry in chosen if registry.account]
+    paths = [registry.path for registry in chosen] + _search(roots + data_roots())
+    return _registries(paths, care_dir)
 
 
 def of_one_account(registries: list[Registry], were_given: bool) -> list[Registry]:
@@ -55,6 +55,22 @@ def of_one_account(registries: list[Registry], were_given: bool) -> list[Registr
         choices = "".join(f'\n  --registry "{r.path}"  ({r.store})' for r in registries)
         raise UserError(f"there are several accounts' tasks; choose at most one a store:{choices}")
     return registries
+
+
+def _search(roots: list[Path]) -> list[Path]:
+    return [
+        path
+        for root in roots
+        for store in _STORE_FOLDERS
+        for path in sorted(root.glob(f"{store}/*/*/scheduled-tasks.json"))
+    ]
+
+
+def _registries(paths: Sequence[Path], care_dir: Path) -> list[Registry]:
+    distinct: dict[Path, Registry] = {}
+    for path in paths:
+        distinct.setdefault(path.resolve(), _registry(path, care_dir))
+    return sorted(distinct.values(), key=lambda registry: registry.store != COWORK)
 
 
 def _registry(path: Path, care_dir: Path) -> Registry:

@@ -1,7 +1,6 @@
 """What each request would do to one registry. Nothing is written here."""
 
 import os
-import platform
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -11,9 +10,20 @@ from typing import Any
 
 from claude_cron.core.text import one_line
 from claude_cron.desktop import prompt
-from claude_cron.desktop.files import Json
-from claude_cron.desktop.registry import CODE, STORES, TASKS, Registry, by_id, moment
-from claude_cron.desktop.request import BYPASS, Request, parse, show
+from claude_cron.desktop.address import why_elsewhere
+from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.registry import (
+    CODE,
+    TASKS,
+    Registry,
+    by_id,
+    folders_of,
+    moment,
+    repeated_ids,
+)
+from claude_cron.desktop.request import BYPASS, Request, is_protected, parse, protection, show
+from claude_cron.desktop.routing import route
+from claude_cron.desktop.undo import StandingChanges
 
 PATIENCE = timedelta(days=7)  # with a request for a task that is not there
 
@@ -61,50 +71,28 @@ def difference(fields: Json, before: Json | None) -> str:
     return ", ".join(changes) or "it was already so"
 
 
-def text_of(raw: Any, key: str) -> str:
-    value = raw.get(key) if isinstance(raw, dict) else None
-    return value if isinstance(value, str) else ""
-
-
-def this_host() -> str:
-    return os.environ.get("COMPUTERNAME", "").strip() or platform.node().partition(".")[0]
-
-
-def why_elsewhere(raw: Any, registry: Registry) -> str:
-    """Why a request, or a record of one, is not for this registry. Empty if it is."""
-    host, store, account = (text_of(raw, key).strip() for key in ("host", "store", "account"))
-    if host and host.lower() != this_host().lower():
-        return f"it is for the machine {host}, and this is {this_host() or 'one with no name'}"
-    if store in STORES and store != registry.store:
-        return f"it is for the {store} store, and this is {registry.store}"
-    if account and registry.account and account != registry.account:
-        return f"it is for the account {account}"
-    return ""
-
-
 class Plan:
     """A registry's content, as the requests added so far would leave it."""
 
-    def __init__(self, registry: Registry, allow_bypass: bool) -> None:
+    def __init__(self, registry: Registry, history: list[Json], allow_bypass: bool) -> None:
         self.registry = registry
         self.original = registry.path.read_bytes()
         self.document = registry.parse(self.original)
         self.tasks = by_id(self.document[TASKS])
         self.steps: list[Step] = []
         self.new_prompts: dict[Path, bytes] = {}
+        self.standing = StandingChanges(history, registry)
         self._allow_bypass = allow_bypass
+        self._repeated = repeated_ids(self.document[TASKS])
         self._taken = {name.lower() for name in self.tasks}  # a disk may ignore case
         self._waiting: dict[tuple[str, str], list[Step]] = defaultdict(list)
 
     def add(self, raw: Any) -> Step:
-        if why := why_elsewhere(raw, self.registry):
-            step = Step(raw, Verdict.LEAVE, why)
-        else:
-            try:
-                step = self._decide(raw, parse(raw))
-                self._keep_order(step)
-            except ValueError as error:
-                step = Step(raw, Verdict.REJECT, str(error))
+        try:
+            step = self._decide(raw, parse(raw))
+            self._keep_order(step)
+        except ValueError as error:
+            step = Step(raw, Verdict.REJECT, str(error))
         self.steps.append(step)
         return step
 
@@ -114,8 +102,12 @@ class Plan:
             if (asked := moment(raw.get("requestedAt"))) and datetime.now() - asked > PATIENCE:
                 raise ValueError(f"there is no such task, after {PATIENCE.days} days")
             return Step(raw, Verdict.WAIT, "there is no such task")
-        if not request.undoes:
+        if times := self._repeated.get(request.task):
+            raise ValueError(f"{times} entries have this id; delete all but one in the app")
+        if request.undoes is None:
             _check_folders(request.fields.get("userSelectedFolders", []))
+        elif not self.standing.matching(raw):
+            raise ValueError('"undoes" matches no change in the history; use `desktop rollback`')
         raises = request.fields.get("permissionMode") == BYPASS != task.get("permissionMode")
         if raises and not self._allow_bypass:
             return Step(raw, Verdict.WAIT, f"{BYPASS} needs `desktop apply --allow-bypass`")
@@ -132,6 +124,10 @@ class Plan:
             raise ValueError("it runs once, at a set time; give it a schedule in the app")
         if "userSelectedFolders" in request.fields and self.registry.store == CODE:
             raise ValueError("a Code-tab task's working folder can be changed only in the app")
+        if is_protected(request.task) and (lost := _lost_folders(task, request.fields)):
+            raise protection(f"it keeps the folder {show(lost[0])}")
+        if request.undoes is not None:
+            self.standing.take_back(raw)
         before = {name: task.get(name) for name in request.fields}
         _update(task, request.fields)
         return Step(raw, Verdict.CHANGE, before=before)
@@ -182,14 +178,23 @@ class Plan:
                 earlier.why = f"a later request set {name} while this one waited"
 
 
-def plan(registries: list[Registry], requests: list[Any], allow_bypass: bool) -> list[Plan]:
-    """A plan for each registry. A request that names no store goes to the first with its task."""
-    plans = [Plan(registry, allow_bypass) for registry in registries]
-    for raw in requests:
-        possible = [p for p in plans if not why_elsewhere(raw, p.registry)] or plans
-        having = [p for p in possible if text_of(raw, "taskId") in p.tasks]
-        (having or possible)[0].add(raw)
-    return plans
+def plan(
+    chosen: list[Registry],
+    everywhere: list[Registry],
+    requests: list[Any],
+    history: list[Json],
+    allow_bypass: bool,
+) -> list[Plan]:
+    """A plan for each chosen registry. The first lists the requests that are for none of them."""
+    plans = {registry: Plan(registry, history, allow_bypass) for registry in chosen}
+    for raw, home in zip(requests, route(requests, everywhere), strict=True):
+        if home in plans:
+            plans[home].add(raw)
+        else:
+            where = home and f"it is for the {home.store} store of the account {home.account}"
+            why = where or why_elsewhere(raw, chosen[0])
+            plans[chosen[0]].steps.append(Step(raw, Verdict.LEAVE, why))
+    return list(plans.values())
 
 
 def holds(task: Json, fields: Json) -> bool:
@@ -206,6 +211,16 @@ def _update(task: Json, fields: Json) -> None:
             task.pop(name, None)  # a null could make the app reject the whole file
         else:
             task[name] = value
+
+
+def _lost_folders(task: Json, fields: Json) -> list[str]:
+    """Those that exist, and that the task could no longer reach."""
+    kept = folders_of(task | fields)
+    return [
+        folder
+        for folder in filter(os.path.isdir, folders_of(task))
+        if not any(map(Path(folder).is_relative_to, kept))
+    ]
 
 
 def _check_folders(folders: list[str]) -> None:

@@ -1,5 +1,6 @@
 """The app's list of tasks, for one store and one account."""
 
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
@@ -41,6 +42,11 @@ def has_id(entry: Any) -> bool:
 
 def by_id(entries: Iterable[Any]) -> dict[str, Json]:
     return {entry["id"]: entry for entry in entries if has_id(entry)}
+
+
+def repeated_ids(entries: Iterable[Any]) -> dict[str, int]:
+    counts = Counter(entry["id"] for entry in entries if has_id(entry))
+    return {name: times for name, times in counts.items() if times > 1}
 
 
 def folders_of(task: Json) -> list[str]:

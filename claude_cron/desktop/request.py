@@ -50,7 +50,7 @@ def parse(raw: Any) -> Request:
         raise ValueError(f'"store" must be {" or ".join(STORES)}, not {show(raw["store"])}')
     if not raw.get("taskId") or not raw.get("fields") or not isinstance(raw["fields"], dict):
         raise ValueError('a request needs a "taskId", and "fields" with at least one change')
-    undone = undone_by(raw) if op == "set" else None
+    undone = undone_by(raw)
     request = Request(
         creates=op == "create",
         task=raw["taskId"],
@@ -67,13 +67,18 @@ def parse(raw: Any) -> Request:
 
 def undone_by(raw: Json) -> Json | None:
     """The `appliedAt` and `fields` of the change that a rollback takes back."""
-    undone = raw.get("undoes")
+    undone = None if raw.get("op") == "create" else raw.get("undoes")
     return undone if isinstance(undone, dict) and isinstance(undone.get("fields"), dict) else None
 
 
 def is_protected(task: str) -> bool:
     prefix = os.environ.get("CDA_SELF_PROTECT_PREFIX", "claude-desktop-")
     return bool(prefix) and task.lower().startswith(prefix.lower())
+
+
+def protection(rule: str) -> ValueError:
+    way_out = "change it in the app, or set CDA_SELF_PROTECT_PREFIX"
+    return ValueError(f"this task is protected: {rule}; {way_out}")
 
 
 def check_value(name: str, value: Any) -> None:
@@ -106,7 +111,7 @@ def _check_change(name: str, value: Any, restores: bool) -> None:
     if value is None and (restores or name == "model"):
         return
     check_value(name, value)
-    if restores:  # the app has held that value before
+    if restores:  # the app has held that value before, as the plan checks in the history
         return
     if name == "cronExpression" and not re.fullmatch(r"[0-9*,/-]+( [0-9*,/-]+){4}", value):
         raise ValueError(f"{name} {show(value)} may hold only numbers, * , - / and single spaces")
@@ -130,10 +135,7 @@ def _check_edit(request: Request) -> None:
     if is_protected(request.task):
         schedule = fields.get("cronExpression", "0 0 * * *")
         if not (fields.get("enabled", True) and schedule and cron.starts_weekly(schedule)):
-            raise ValueError(
-                "this task is protected: it stays enabled and runs at least weekly; "
-                "change it in the app, or set CDA_SELF_PROTECT_PREFIX"
-            )
+            raise protection("it stays enabled and runs at least weekly")
 
 
 def _body(text: str) -> str:

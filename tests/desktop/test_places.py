@@ -1,6 +1,8 @@
 import subprocess
 import sys
 
+import pytest
+
 from claude_cron.desktop import places
 from tests.desktop.rig import change, write
 
@@ -87,7 +89,7 @@ def test_several_accounts_need_a_choice_and_keep_their_requests_apart(desktop):
         assert str(other) in text
         assert str(desktop.registry) in text
     desktop("set", "kiln", "--disabled", "--registry", other)
-    assert "for the account work/studio" in desktop("apply", "--registry", desktop.registry)
+    assert "of the account work/studio" in desktop("apply", "--registry", desktop.registry)
     desktop("apply", "--registry", other)
     assert [desktop.tasks(r)["kiln"]["enabled"] for r in (desktop.registry, other)] == [True, False]
 
@@ -106,3 +108,42 @@ def test_a_request_can_be_queued_where_no_registry_is_seen(desktop):
     assert "five fields" in desktop("set", "kiln", "--cron", "daily", status=2)
     assert "desktop paths" in desktop("apply", status=2)
     assert len(desktop.pending) == 1
+
+
+@pytest.mark.parametrize("by", ["--store", "--registry", "--registry elsewhere"])
+def test_choosing_the_code_store_leaves_coworks_requests(desktop, monkeypatch, by):
+    code = desktop.add_registry("code", *map(desktop.task, ["kiln", "lint", "clay"]))
+    coworks = [
+        change("kiln", enabled=False),
+        change("glaze", enabled=False) | {"requestedAt": "2020-01-01T00:00:00"},
+        change("clay", cronExpression="1 2 * * *") | {"op": "create"},
+        change("clay", enabled=False),
+    ]
+    desktop.queue_by_hand(*coworks, change("lint", model="a"))
+    with monkeypatch.context() as patch:
+        if "elsewhere" in by:
+            patch.setenv("XDG_CONFIG_HOME", str(desktop.home / "empty"))
+        desktop("apply", *(["--store", "code"] if by == "--store" else ["--registry", code]))
+    assert (desktop.pending, desktop.rejected) == (coworks, [])
+    desktop("apply")
+    assert [task["enabled"] for task in desktop.tasks().values()] == [False] * 3
+    assert [task["enabled"] for task in desktop.tasks(code).values()] == [True] * 3
+    addresses = [(entry["host"], entry["store"], entry["account"]) for entry in desktop.applied]
+    assert addresses == [("STUDIO", store, "ada/studio") for store in ["code"] + ["cowork"] * 4]
+    assert [entry["taskId"] for entry in desktop.json("history", "--store", "code")] == ["lint"]
+
+
+def test_a_request_for_another_accounts_task_is_left(desktop):
+    other = desktop.add_registry("cowork", desktop.task("mail"), account="work")
+    desktop.queue_by_hand(change("mail", enabled=False) | {"requestedAt": "2020-01-01T00:00:00"})
+    assert "leave mail" in desktop("apply", "--registry", desktop.registry)
+    assert "Applied 1" in desktop("apply", "--registry", other)
+
+
+def test_a_damaged_store_neither_blocks_the_other_nor_loses_its_requests_to_it(desktop):
+    code = desktop.add_registry("code", desktop.task("kiln"))
+    desktop.registry.write_text("{")
+    desktop.queue_by_hand(change("kiln", enabled=False))
+    desktop("set", "kiln", "--model", "a", "--store", "code")
+    desktop("apply", "--store", "code")
+    assert desktop.tasks(code)["kiln"] == desktop.task("kiln", model="a")

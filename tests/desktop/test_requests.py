@@ -75,6 +75,9 @@ def test_a_bad_request_is_not_queued(desktop, args, message):
         (change(GUARD, cronExpression="0 0 30 2 *"), "impossible day"),
         (change(GUARD, cronExpression="0 0 29 2 *"), "protected"),
         (change(GUARD, cronExpression=None) | {"undoes": {"fields": {}}}, "protected"),
+        (change(GUARD, userSelectedFolders=[]), "keeps the folder"),
+        (change(GUARD, userSelectedFolders=["/dev"]), "keeps the folder"),
+        (change("twice", enabled=False), "2 entries have this id"),
         (CREATE | {"taskId": "../clay"}, "a-z, 0-9"),
         (CREATE | {"taskId": "nul"}, "a-z, 0-9"),
         (CREATE | {"taskId": "once"}, "has that name"),
@@ -83,7 +86,8 @@ def test_a_bad_request_is_not_queued(desktop, args, message):
 )
 def test_a_rejected_request_is_kept_with_its_reason(desktop, request_, reason):
     once = desktop.task("once", cronExpression=None, fireAt=4e12)
-    desktop.add_registry("cowork", desktop.task("kiln"), desktop.task(GUARD), once)
+    guard = desktop.task(GUARD, userSelectedFolders=[str(desktop.prompts)])
+    desktop.add_registry("cowork", *map(desktop.task, ["kiln", "twice", "twice"]), guard, once)
     desktop.task("orphan")
     before = desktop.tasks()
     desktop.queue_by_hand(request_, change(GUARD, cronExpression="0 9 * * 1"))
@@ -100,6 +104,13 @@ def test_the_protected_prefix_can_be_changed(desktop, monkeypatch, prefix, statu
     monkeypatch.setenv("CDA_SELF_PROTECT_PREFIX", prefix)
     desktop("set", "kiln", "--disabled", status=status)
     assert bool(desktop.pending) == (status == 0)
+
+
+def test_a_protected_task_can_lose_a_folder_that_is_gone_or_within_another(desktop):
+    folders = ["/nowhere", str(desktop.prompts)]
+    desktop.add_registry("cowork", desktop.task(GUARD, userSelectedFolders=folders))
+    desktop("set", GUARD, "--folder", desktop.home)
+    assert "Applied 1" in desktop("apply")
 
 
 def test_requests_for_other_machines_and_unknown_tasks_stay_queued(desktop):

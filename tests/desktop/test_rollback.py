@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.desktop.rig import change, write
 
 
@@ -24,7 +26,7 @@ def test_a_rollback_waits_for_the_app(desktop):
     set_and_apply(desktop, "--disabled")
     running = desktop.start_app()
     assert "is running" in desktop("rollback", "kiln")
-    desktop("rollback", "kiln")
+    assert "no change to undo" in desktop("rollback", "kiln", status=2)
     assert (desktop.tasks()["kiln"]["enabled"], len(desktop.pending)) == (False, 1)
     running.quit()
     desktop("apply")
@@ -74,3 +76,67 @@ def test_automizers_history_can_be_rolled_back(desktop):
     desktop("rollback", "kiln")
     assert desktop.tasks()["kiln"]["cronExpression"] == "0 5 * * *"
     assert "--disabled" in desktop("rollback", "glaze", status=2)
+    desktop.add_registry("code", desktop.task("glaze"))
+    assert "no change to undo" in desktop("rollback", "glaze", "--store", "code", status=2)
+
+
+def test_queued_rollbacks_each_go_further_back(desktop):
+    for model in "abab":
+        desktop("set", "kiln", "--model", model)
+    desktop("apply")
+    running = desktop.start_app()
+    for _ in range(3):
+        assert desktop("rollback", "kiln").startswith("Queued")
+    assert [request["fields"]["model"] for request in desktop.pending] == ["a", "b", "a"]
+    running.quit()
+    assert "Applied 4 requests" in desktop("rollback", "kiln")
+    assert "model" not in desktop.tasks()["kiln"]
+
+
+def test_repeating_a_rollback_with_consent_goes_no_further(desktop):
+    desktop.edit_in_app("kiln", permissionMode="bypassPermissions")
+    set_and_apply(desktop, "--model", "a")
+    set_and_apply(desktop, "--permission-mode", "auto")
+    desktop("rollback", "kiln")
+    assert "Already queued" in desktop("rollback", "kiln", "--allow-bypass")
+    assert desktop.tasks()["kiln"] == desktop.task(
+        "kiln", model="a", permissionMode="bypassPermissions"
+    )
+
+
+@pytest.mark.parametrize(
+    "forgery",
+    [
+        {"undoes": {"fields": {}}},
+        {"undoes": {"fields": {"model": "a"}}},
+        {"fields": {"model": "a b\n"}},
+        {"fields": {"model": None, "enabled": None}},
+        {"fields": {"userSelectedFolders": ["relative"]}},
+        {"taskId": "glaze"},
+    ],
+)
+def test_a_rollback_must_match_the_history(desktop, forgery):
+    set_and_apply(desktop, "--model", "a")
+    undoes = {key: desktop.applied[0][key] for key in ("appliedAt", "fields")}
+    genuine = change("kiln", model=None) | {"undoes": undoes}
+    desktop.queue_by_hand(genuine | forgery, genuine, genuine)
+    assert "Applied 1 request; 2 rejected" in desktop("apply")
+    assert all("matches no change" in entry["rejectedBecause"] for entry in desktop.rejected)
+    assert desktop.tasks()["kiln"] == desktop.task("kiln")
+
+
+@pytest.mark.parametrize("where", ["store", "account", "copy", "machine"])
+def test_a_change_made_elsewhere_is_not_rolled_back_here(desktop, monkeypatch, where):
+    other = {
+        "store": desktop.add_registry("code", desktop.task("lint")),
+        "account": desktop.add_registry("cowork", desktop.task("mail"), account="work"),
+        "copy": write(desktop.home / "copy.json", desktop.registry.read_text()),
+        "machine": desktop.registry,
+    }[where]
+    task = {"store": "lint", "account": "mail"}.get(where, "kiln")
+    desktop.queue_by_hand(change(task, enabled=False))
+    assert "Applied 1" in desktop("apply", "--registry", other)
+    desktop.add_registry("cowork", desktop.task(task, enabled=False))
+    if where == "machine":
+        monkeypatch.setenv("COMPUTERNAME", "LAPTOP")
+    assert "no change" in desktop("rollback", task, "--registry", desktop.registry, status=2)
