@@ -14,9 +14,10 @@ from claude_cron.store.base import write_atomically
 Json = dict[str, Any]
 
 
-def replace(path: Path, content: bytes) -> None:
-    """Write all or nothing, keeping the file's permissions and any link to it."""
-    mode = stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o600
+def replace(path: Path, content: bytes, like: Path | None = None) -> None:
+    """Write all or nothing, keeping any link to the file, and its permissions or another's."""
+    like = like or path
+    mode = stat.S_IMODE(like.stat().st_mode) if like.exists() else 0o600
     write_atomically(path.resolve(), content, mode)
 
 

@@ -1,11 +1,10 @@
 """Applying the queue, so that neither the app nor a crash can lose a request or repeat one.
 
 A journal names the steps before the registry is replaced, and goes only when they are recorded
-and dequeued. Whoever finds one looks in the registry, with the app closed, for what took effect.
+and dequeued. Whoever finds one works out, with the app closed, what took effect.
 """
 
 import glob
-import hashlib
 from collections import defaultdict
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -13,10 +12,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.core.errors import UserError
-from claude_cron.desktop.address import this_host
 from claude_cron.desktop.app import CLOSED, AppState
 from claude_cron.desktop.care import Care, record_ids
-from claude_cron.desktop.files import Json, ListFile, encode, replace
+from claude_cron.desktop.files import Json, encode, replace
+from claude_cron.desktop.journal import Journal
 from claude_cron.desktop.plan import Plan, Step, holds
 from claude_cron.desktop.registry import Registry
 
@@ -67,15 +66,15 @@ class Merger(NamedTuple):
         if not steps:
             return
         journal = self._journal(plan.registry)
-        with journal.editing() as entries:
-            entries += map(vars, steps)
-        if any(step.writes for step in steps):
-            self._write(plan, journal.path)
+        content = encode(plan.document) if any(step.writes for step in steps) else None
+        journal.open(steps, content)
+        if content:
+            self._write(plan, content, journal)
         self.care.settle(steps, plan.registry)
-        journal.path.unlink()
+        journal.close()
 
-    def _write(self, plan: Plan, journal: Path) -> None:
-        path, content = plan.registry.path, encode(plan.document)
+    def _write(self, plan: Plan, content: bytes, journal: Journal) -> None:
+        path = plan.registry.path
         backup = _back_up(path, plan.original)
         for prompt, text in plan.new_prompts.items():
             replace(prompt, text)
@@ -84,14 +83,19 @@ class Merger(NamedTuple):
             if path.read_bytes() != plan.original:
                 raise UserError(f"another program has just changed {path}; apply again")
         except (_AppInTheWayError, UserError):
-            journal.unlink()
+            journal.close()
             raise
-        replace(path, content)
-        # An app that has started by now may have loaded either version: its exit will show which.
-        self._require_closed()
-        if path.read_bytes() != content:
+        journal.replace_registry()
+        try:
+            # An app that has started by now may have loaded either version: its exit shows which.
+            self._require_closed()
+            written = path.read_bytes()
+        except (_AppInTheWayError, OSError):
+            journal.doubt()
+            raise
+        if written != content:
+            journal.close()
             replace(path, plan.original)
-            journal.unlink()
             raise UserError(
                 f"{path} did not read back as written, so it was restored from {backup.name} "
                 "and the requests are still queued; check the disk, and apply again"
@@ -100,29 +104,30 @@ class Merger(NamedTuple):
     def _recover(self, registry: Registry) -> list[Step]:
         """Finish a merge that was cut short. What did not take effect is still in the queue."""
         journal = self._journal(registry)
-        if not journal.path.exists():
+        if not journal.is_open:
             return []
         self._require_closed()
-        steps = [Step(**entry) for entry in journal.items()]
+        steps = journal.steps()
+        lost = set() if journal.took_effect else self._lost_tasks(steps, registry)
+        done = [step for step in steps if step.task not in lost]
+        self.care.settle(done, registry)
+        journal.close()
+        return done
+
+    def _lost_tasks(self, steps: list[Step], registry: Registry) -> set[str]:
+        """Those that are not as the steps would have left them."""
         tasks, recorded = registry.tasks(), record_ids(self.care.applied.items())
         expected: dict[str, Json] = defaultdict(dict)
         for step in steps:
             if step.writes and step.id not in recorded:
                 expected[step.task] |= step.request["fields"]
-        lost = {name for name, values in expected.items() if not holds(tasks.get(name, {}), values)}
-        done = [step for step in steps if step.task not in lost]
-        self.care.settle(done, registry)
-        journal.path.unlink()
-        return done
+        return {name for name, values in expected.items() if not holds(tasks.get(name, {}), values)}
 
     def is_unfinished(self) -> bool:
-        return any(self._journal(registry).path.exists() for registry in self.registries)
+        return any(self._journal(registry).is_open for registry in self.registries)
 
-    def _journal(self, registry: Registry) -> ListFile:
-        """One for each machine and registry, as the care folder may be synced."""
-        key = hashlib.sha256(ascii([this_host().lower(), str(registry.path.resolve())]).encode())
-        name = f".merge-{key.hexdigest()[:12]}.json"
-        return ListFile(self.care.queue.path.with_name(name), "steps")
+    def _journal(self, registry: Registry) -> Journal:
+        return Journal(self.care.queue.path.parent, registry.path)
 
     def _require_closed(self) -> None:
         if not (state := self.look_for_app()).is_closed:

@@ -7,24 +7,23 @@ import sys
 import pytest
 
 from claude_cron.desktop import app, merge
+from claude_cron.desktop.journal import Journal
 from tests.desktop.rig import change, in_background, write
 
 NEW = {"op": "create", "skillBody": "Count the clay."} | change("clay", cronExpression="1 2 * * *")
 
 
-def around_registry_write(desktop, monkeypatch, before=lambda: None, after=lambda: None):
+def around_registry_write(monkeypatch, before=lambda: None, after=lambda: None):
     """Do these once, just before and after the registry is replaced."""
-    replace = merge.replace
+    replace = Journal.replace_registry
 
-    def spy(path, content):
-        if path != desktop.registry:
-            return replace(path, content)
-        monkeypatch.setattr(merge, "replace", replace)
+    def spy(journal):
+        monkeypatch.setattr(Journal, "replace_registry", replace)
         before()
-        replace(path, content)
-        return after()
+        replace(journal)
+        after()
 
-    monkeypatch.setattr(merge, "replace", spy)
+    monkeypatch.setattr(Journal, "replace_registry", spy)
 
 
 def after_backup(monkeypatch, action):
@@ -95,7 +94,7 @@ def test_the_app_starts_in_the_middle_of_a_merge(desktop, monkeypatch, when):
     if when == "backup":
         after_backup(monkeypatch, desktop.start_app)
     else:
-        around_registry_write(desktop, monkeypatch, **{when: desktop.start_app})
+        around_registry_write(monkeypatch, **{when: desktop.start_app})
     assert ("nothing was changed" if when == "backup" else "unconfirmed") in desktop("apply")
     assert (desktop.registry.read_bytes() == original) == (when == "backup")
     assert (len(desktop.pending), desktop.applied) == (2, [])
@@ -122,7 +121,7 @@ def test_another_programs_write_is_not_overwritten(desktop, monkeypatch):
 def test_a_failed_read_back_restores_the_registry_and_keeps_the_request(desktop, monkeypatch):
     desktop("set", "kiln", "--disabled")
     original = desktop.registry.read_bytes()
-    around_registry_write(desktop, monkeypatch, after=lambda: desktop.registry.write_text("{"))
+    around_registry_write(monkeypatch, after=lambda: desktop.registry.write_text("{"))
     assert "restored" in desktop("apply", status=2)
     assert desktop.registry.read_bytes() == original
     assert (len(desktop.pending), desktop.applied) == (1, [])
@@ -131,7 +130,7 @@ def test_a_failed_read_back_restores_the_registry_and_keeps_the_request(desktop,
 def test_a_request_added_by_hand_during_a_merge_is_kept(desktop, monkeypatch):
     late = change("glaze", enabled=False)
     desktop("set", "kiln", "--disabled")
-    around_registry_write(desktop, monkeypatch, after=lambda: desktop.queue_by_hand(late))
+    around_registry_write(monkeypatch, after=lambda: desktop.queue_by_hand(late))
     desktop("apply")
     assert desktop.pending == [late]
 
@@ -208,6 +207,21 @@ def test_a_recorded_change_is_not_repeated_over_a_later_edit(desktop, monkeypatc
         1,
         [],
     )
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+def test_an_edit_after_a_crash_stands_if_the_request_had_been_applied(desktop, monkeypatch, when):
+    def die():
+        raise KeyboardInterrupt
+
+    desktop("set", "kiln", "--disabled")
+    around_registry_write(monkeypatch, **{when: die})
+    desktop("apply", status=130)
+    desktop.edit_in_app("kiln", enabled=True, lastRunAt="2027-01-01T00:00:00Z")
+    desktop("apply")
+    assert desktop.tasks()["kiln"]["enabled"] is (when == "after")
+    assert (len(desktop.applied), desktop.pending) == (1, [])
+    assert not list(desktop.home.rglob(".merge-*"))
 
 
 @pytest.mark.parametrize("file", ["registry", "queue", "history", "rejections"])

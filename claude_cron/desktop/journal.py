@@ -1,0 +1,51 @@
+"""What a merge leaves behind, so that the next one can finish it.
+
+The journal names the steps. The draft is the new registry, until it is renamed into place: so a
+journal without its draft proves that they took effect, whatever has been edited since.
+"""
+
+import hashlib
+from pathlib import Path
+
+from claude_cron.desktop.address import this_host
+from claude_cron.desktop.files import ListFile, replace
+from claude_cron.desktop.plan import Step
+
+
+class Journal:
+    """One for each machine and registry, as the queue's folder may be synced."""
+
+    def __init__(self, folder: Path, registry: Path) -> None:
+        self._registry = registry.resolve()
+        key = ascii([this_host().lower(), str(self._registry), str(folder)])
+        name = f".merge-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+        self._file = ListFile(folder / f"{name}.json", "steps")
+        self._draft = self._registry.with_name(f"{name}.draft")
+
+    @property
+    def is_open(self) -> bool:
+        return self._file.path.exists()
+
+    @property
+    def took_effect(self) -> bool:
+        return not self._draft.exists()
+
+    def steps(self) -> list[Step]:
+        return [Step(**entry) for entry in self._file.items()]
+
+    def open(self, steps: list[Step], content: bytes | None) -> None:
+        if content is not None:
+            replace(self._draft, content, like=self._registry)
+        with self._file.editing() as entries:
+            entries += map(vars, steps)
+
+    def replace_registry(self) -> None:
+        self._draft.replace(self._registry)
+
+    def doubt(self) -> None:
+        """The replacement may not last, so only the registry's content can tell."""
+        self._draft.touch()
+
+    def close(self) -> None:
+        self._file.path.unlink()
+        self._draft.unlink(missing_ok=True)
