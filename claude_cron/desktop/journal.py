@@ -17,7 +17,7 @@ class Journal:
 
     def __init__(self, folder: Path, registry: Path) -> None:
         self._registry = registry.resolve()
-        key = ascii([this_host().lower(), str(self._registry), str(folder)])
+        key = ascii([this_host().lower(), str(self._registry), str(folder.resolve())])
         name = f".merge-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
         self._file = ListFile(folder / f"{name}.json", "steps")
         self._draft = self._registry.with_name(f"{name}.draft")
