@@ -2,8 +2,10 @@
 
 import json
 import os
+import shlex
 import time
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +58,23 @@ class UserHooks:
             return False
         return bool(self._without_ours(event, groups) != groups)
 
+    def why_silent(self) -> str | None:
+        """Why they would not run, though installed."""
+        if self._read().get("disableAllHooks") is True:
+            return f"Claude Code runs no hooks while disableAllHooks is set in {self.path}"
+        return None
+
+    def installed_bases(self) -> list[Path]:
+        """Each base directory that has hooks in the settings."""
+        hooks = self._read().get("hooks", {})
+        bases = {
+            _base_of(event, str(hook.get("command")))
+            for event in HOOK_EVENTS
+            for group in hooks.get(event, [])
+            for hook in group["hooks"]
+        }
+        return sorted(filter(None, bases))
+
     def install(self) -> bool:
         """False if there was nothing to do."""
         settings = self._read()
@@ -91,7 +110,7 @@ class UserHooks:
 
     def _read(self) -> dict[str, Any]:
         try:
-            settings: dict[str, Any] = json.loads(self.path.read_bytes())
+            settings: dict[str, Any] = json.loads(self.path.read_bytes().strip() or b"{}")
             for event in HOOK_EVENTS:
                 if not isinstance(groups := settings.get("hooks", {}).get(event, []), list):
                     raise TypeError
@@ -114,7 +133,18 @@ class UserHooks:
         write_atomically(target, text.encode(errors="backslashreplace"), mode)
 
 
-def unheard(job: Job, base: Path) -> str | None:
-    if job.hook and not UserHooks(base, os.environ).is_installed(job.hook.event):
-        return "Claude Code does not report its events yet; run `claude-cron hooks install`"
+def _base_of(event: str, command: str) -> Path | None:
+    """None unless the command is ours, which starts by naming the inbox: `d=FOLDER;`."""
+    with suppress(ValueError, IndexError):
+        base = Path(shlex.split(command)[0].removeprefix("d=")).parent
+        if Inbox(base).command(event) == command:
+            return base
     return None
+
+
+def unheard(job: Job, base: Path) -> str | None:
+    if not job.hook:
+        return None
+    if not (ours := UserHooks(base, os.environ)).is_installed(job.hook.event):
+        return "Claude Code does not report its events yet; run `claude-cron hooks install`"
+    return ours.why_silent()

@@ -1,8 +1,15 @@
 """`hook`, and the entries in the user's settings that feed it."""
 
 import json
+import shlex
 import subprocess
+from types import SimpleNamespace
 
+import pytest
+from click.testing import CliRunner
+
+from claude_cron.claude.user_hooks import unheard
+from claude_cron.cli import cli
 from claude_cron.core.hook_filter import HOOK_EVENTS
 from tests.rig.api import call, say
 from tests.rig.user import OnTerminal
@@ -38,6 +45,41 @@ def test_install_and_uninstall_touch_only_ours(cron, home):
         settings.write_text(broken)
         assert "mend it first" in cron("hooks", "install").err
         assert settings.read_text() == broken
+
+
+@pytest.fixture
+def settings(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(tmp_path))
+    monkeypatch.setenv("CLAUDE_CRON_DIR", str(tmp_path / "cron"))
+    return tmp_path / "settings.json"
+
+
+def hooks(*args):
+    return CliRunner().invoke(cli, ["hooks", *args], standalone_mode=False).output
+
+
+@pytest.mark.parametrize("content", ["", " \n"])
+def test_empty_settings_take_the_hooks(settings, content):
+    settings.write_text(content)
+    assert "Added" in hooks("install")
+
+
+@pytest.mark.parametrize("disabled", [True, False])
+def test_a_setting_that_silences_the_hooks_is_named(settings, disabled):
+    settings.write_text(json.dumps({"disableAllHooks": disabled}))
+    assert ("disableAllHooks" in hooks("install")) == disabled
+    job = SimpleNamespace(hook=SimpleNamespace(event="Stop"))
+    assert bool(unheard(job, settings.with_name("cron"))) == disabled
+
+
+def test_uninstall_names_another_base_directory(settings):
+    theirs = {"hooks": {"Stop": [{"hooks": [{"command": c} for c in ("", "'", "d=/a/events;")]}]}}
+    settings.write_text(json.dumps(theirs))
+    hooks("install", "--base-dir", str(settings.with_name("it's; other")))
+    _, advice, _ = hooks("uninstall").split("`")
+    assert "remain" not in hooks(*shlex.split(advice)[2:])
+    assert json.loads(settings.read_text()) == theirs
 
 
 def test_all_nine_events_and_none_without_a_daemon(cron, home):
