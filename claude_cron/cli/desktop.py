@@ -33,7 +33,7 @@ def desktop() -> None:
 @desktop.command()
 @with_site
 def paths(site: Site) -> None:
-    """Show where the registries, prompts and queue are."""
+    """Show where the tasks and the queue are."""
     rows = [] if site.given else [("searched", root) for root in places.data_roots()]
     for registry in site.found:
         rows.append((f"{registry.store} registry", registry.path))
@@ -80,7 +80,7 @@ def _minute(when: datetime | None) -> str:
 @click.option("--has-work", is_flag=True, help="Only exit: 0 if `apply` has work to do, else 1.")
 @with_site
 def status(site: Site, as_json: bool, has_work: bool) -> int:
-    """Show the queue, and whether the app is running."""
+    """Show the queue, and whether the app runs."""
     merger = site.merger()
     if has_work:
         return 0 if merger.has_work() else 1
@@ -109,7 +109,7 @@ def status(site: Site, as_json: bool, has_work: bool) -> int:
 @json_option
 @with_site
 def history(site: Site, slug: str | None, limit: int, as_json: bool) -> None:
-    """List applied and rejected requests, oldest first."""
+    """List applied and rejected requests."""
     entries = site.care.applied.objects() + site.care.rejected.objects()
     if site.given or site.store:
         entries = [e for e in entries if any(was_made_in(e, r) for r in site.found)]

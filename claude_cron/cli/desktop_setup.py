@@ -23,6 +23,7 @@ from claude_cron.store.jobs import JobFiles
 
 ON_WINDOWS = sys.platform == "win32"
 _DESKTOP = "-P", "-m", "claude_cron", "desktop"
+_APPLY = *_DESKTOP, "apply", "--wait"
 # The daemon may be started without them.
 _SETTINGS = "CDA_SELF_PROTECT_PREFIX", "CLAUDE_CONFIG_DIR", "COMPUTERNAME", "XDG_CONFIG_HOME"
 
@@ -37,7 +38,7 @@ _print_option = click.option("--print", "only_print", is_flag=True, help="Show i
 @click.option("--force", is_flag=True, help="Replace a copy that differs.")
 @with_site
 def skill(site: Site, only_print: bool, force: bool) -> None:
-    """Install a skill for tasks that look after the others."""
+    """Install a skill for maintenance tasks."""
     template = files("claude_cron.desktop").joinpath("skill.md").read_text("utf-8")
     flags = (subprocess.list2cmdline if ON_WINDOWS else shlex.join)(site.flags())
     text = Template(template).substitute(
@@ -70,18 +71,19 @@ def skill(site: Site, only_print: bool, force: bool) -> None:
 @base_option
 @with_site
 def install(site: Site, every: float, name: str, only_print: bool, base: Path) -> None:
-    """Apply the queue in the background, whenever the app quits.
+    """Apply the queue in the background.
 
-    By a job of our daemon, or on Windows by a scheduled task without a window.
+    Whenever the app quits: by a job of our daemon, or on Windows by a task without a window.
     """
     site.registries()  # any choice has to be made now
     if (state := site.look_for_app()).out_of_sight:
         raise UserError(f"{state}; install on the system where the app runs")
-    apply = [*_DESKTOP, "apply", "--wait", *site.flags()]
+    apply = [*_APPLY, *site.flags()]
     if ON_WINDOWS:
         definition = windows.task_definition(apply, every)
         if only_print:
             return say(definition.rstrip())
+        _require_ours(name, windows.registered(name))
         windows.register(name, definition)
         return say(f"Registered the scheduled task {name}.")
     fields = {
@@ -97,7 +99,8 @@ def install(site: Site, every: float, name: str, only_print: bool, base: Path) -
     script = f"exec {shlex.join([sys.executable, *apply])}"
     if only_print:
         return say(front_matter.write(fields, script).rstrip())
-    if JobFiles(base).read(name):
+    if file := JobFiles(base).read(name):
+        _require_ours(name, file.path.read_text("utf-8", "replace"))
         raise UserError(
             f"the job {name} exists; `claude-cron desktop uninstall` it, or give --name"
         )
@@ -112,7 +115,16 @@ def install(site: Site, every: float, name: str, only_print: bool, base: Path) -
 def uninstall(site: Site, name: str, base: Path) -> None:
     """Stop applying the queue in the background."""
     if ON_WINDOWS:
+        _require_ours(name, windows.registered(name))
         windows.unregister(name)
     else:
+        _require_ours(name, JobFiles(base).get(name).path.read_text("utf-8", "replace"))
         JobFiles(base).remove(name)
     say(f"Removed {name}. The queue in {site.care.folder} is kept.")
+
+
+def _require_ours(name: str, definition: str | None) -> None:
+    if definition is not None and " ".join(_APPLY) not in definition:
+        raise UserError(
+            f"{name} is not from `desktop install`, so it was left; give another --name"
+        )

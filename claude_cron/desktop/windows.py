@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from datetime import datetime
 from html import escape
 from pathlib import Path
@@ -53,6 +54,13 @@ def task_definition(python_args: list[str], every: float) -> str:
     )
 
 
+def registered(name: str) -> str | None:
+    """The definition of the task with that name, if there is one."""
+    with suppress(UserError):
+        return _schtasks("/Query", "/TN", name, "/XML").replace("\0", "")  # it may be UTF-16
+    return None
+
+
 def register(name: str, definition: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "task.xml")
@@ -64,7 +72,8 @@ def unregister(name: str) -> None:
     _schtasks("/Delete", "/TN", name, "/F")
 
 
-def _schtasks(*args: str) -> None:
+def _schtasks(*args: str) -> str:
     done = subprocess.run(["schtasks", *args], capture_output=True, text=True, errors="replace")
     if done.returncode:
         raise UserError(f"schtasks {args[0]} failed: {done.stderr.strip()}; see Task Scheduler")
+    return done.stdout

@@ -3,6 +3,8 @@ import re
 import subprocess
 from xml.etree import ElementTree
 
+import pytest
+
 from claude_cron.cli import desktop_setup
 from claude_cron.store.jobs import JobFiles
 from tests.desktop.rig import write
@@ -50,16 +52,35 @@ def test_the_installed_job_runs_only_when_there_is_work(desktop, monkeypatch):
     assert jobs.names() == []
 
 
+def test_another_job_is_not_uninstalled(desktop):
+    job = write(desktop.home / ".claude/cron/backup.md", "---\ntype: shell\n---\ntrue\n")
+    for command in "install", "uninstall":
+        assert "was left" in desktop(command, "--name", "backup", status=2)
+    assert job.exists()
+
+
+@pytest.mark.parametrize("group", ["desktop", "hooks"])
+def test_each_summary_fits_a_narrow_terminal(desktop, monkeypatch, group):
+    monkeypatch.setenv("COLUMNS", "62")
+    assert "..." not in desktop.run(group, "--help").text.partition("Commands:")[2]
+
+
 def test_windows_gets_a_windowless_scheduled_task(desktop, monkeypatch):
-    script = '#!/bin/sh\necho "$1 $3" >> ~/calls; [ -z "$5" ] || /bin/cp "$5" ~/task.xml\n'
+    script = """#!/bin/sh
+    [ "$1" != /Query ] || exec /bin/cat ~/"$3.xml"
+    echo "$1 $3" >> ~/calls; [ -z "$5" ] || /bin/cp "$5" ~/"$3.xml"
+    """
     schtasks = write(desktop.home / "bin/schtasks", script)
     schtasks.chmod(0o755)
     monkeypatch.setenv("PATH", str(schtasks.parent))
     monkeypatch.setattr(desktop_setup, "ON_WINDOWS", True)
     desktop("install", "--every", "1h", "--care-dir", desktop.home / "R & D")
     desktop("uninstall")
+    write(desktop.home / "backup.xml", "<Task/>")
+    for command in "install", "uninstall":
+        assert "was left" in desktop(command, "--name", "backup", status=2)
     assert (desktop.home / "calls").read_text() == "/Create desktop-apply\n/Delete desktop-apply\n"
-    task = ElementTree.parse(desktop.home / "task.xml")
+    task = ElementTree.parse(desktop.home / "desktop-apply.xml")
     assert task.findtext(".//{*}Command").endswith("pythonw.exe")
     assert task.findtext(".//{*}Arguments").endswith(f'--wait --care-dir "{desktop.home}/R & D"')
     assert task.findtext(".//{*}Interval") == "PT60M"
