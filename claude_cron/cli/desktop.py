@@ -10,9 +10,10 @@ from claude_cron.cli.desktop_shared import Site, say_json, say_table, with_site
 from claude_cron.cli.shared import Value, json_option, say
 from claude_cron.core import kinds
 from claude_cron.core.text import count
-from claude_cron.desktop import app, checks, places
-from claude_cron.desktop.files import Json
-from claude_cron.desktop.plan import difference, text_of, this_host
+from claude_cron.desktop import checks, places
+from claude_cron.desktop.address import this_host, was_made_in
+from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.plan import difference
 from claude_cron.desktop.registry import moment
 
 
@@ -32,7 +33,7 @@ def desktop() -> None:
 @desktop.command()
 @with_site
 def paths(site: Site) -> None:
-    """Show where the registries, prompts and queue are."""
+    """Show where the tasks and the queue are."""
     rows = [] if site.given else [("searched", root) for root in places.data_roots()]
     for registry in site.found:
         rows.append((f"{registry.store} registry", registry.path))
@@ -79,11 +80,11 @@ def _minute(when: datetime | None) -> str:
 @click.option("--has-work", is_flag=True, help="Only exit: 0 if `apply` has work to do, else 1.")
 @with_site
 def status(site: Site, as_json: bool, has_work: bool) -> int:
-    """Show the queue, and whether the app is running."""
+    """Show the queue, and whether the app runs."""
     merger = site.merger()
     if has_work:
         return 0 if merger.has_work() else 1
-    state, steps, rejected = app.look(), merger.preview(), site.care.rejected.objects()
+    state, steps, rejected = site.look_for_app(), merger.preview(), site.care.rejected.objects()
     if as_json:
         pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
         say_json({"app": state.name, "host": this_host(), "pending": pending, "rejected": rejected})
@@ -108,8 +109,10 @@ def status(site: Site, as_json: bool, has_work: bool) -> int:
 @json_option
 @with_site
 def history(site: Site, slug: str | None, limit: int, as_json: bool) -> None:
-    """List applied and rejected requests, oldest first."""
+    """List applied and rejected requests."""
     entries = site.care.applied.objects() + site.care.rejected.objects()
+    if site.given or site.store:
+        entries = [e for e in entries if any(was_made_in(e, r) for r in site.found)]
     entries = sorted((e for e in entries if slug in (None, e.get("taskId"))), key=_when)[-limit:]
     if as_json:
         say_json(entries)

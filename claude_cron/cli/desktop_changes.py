@@ -13,12 +13,12 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.text import count
 from claude_cron.desktop import app, prompt
 from claude_cron.desktop.care import account_of
-from claude_cron.desktop.files import Json
+from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.merge import Merger, Result
 from claude_cron.desktop.plan import Step, Verdict, difference
-from claude_cron.desktop.queueing import home_of, queueing, rollback_of
+from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of
 from claude_cron.desktop.registry import Registry
-from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES
+from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, undone_by
 
 _bypass_option = click.option(
     "--allow-bypass", is_flag=True, help=f"Let requests raise tasks to {BYPASS}."
@@ -113,11 +113,15 @@ def _full_path(folder: str) -> str:
 def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     with queueing(site.care, registry) as batch:
         batch.add({"store": site.store} | draft)
-    say(f"Queued: {draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
+    _say_queued(batch, f"{draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
     consent = " --allow-bypass" if draft["fields"].get("permissionMode") == BYPASS else ""
     say(f"`claude-cron desktop apply --wait{consent}` applies it once the app is closed.")
+
+
+def _say_queued(batch: Batch, what: str) -> None:
+    say(f"{'Queued' if batch.new else 'Already queued'}: {what}")
 
 
 @click.command()
@@ -130,7 +134,9 @@ def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     help="Also write what happened to this file, in Markdown.",
 )
 @click.option(
-    "--ignore-app-state", is_flag=True, help="Do not look for the app: for a copy of a registry."
+    "--ignore-app-state",
+    is_flag=True,
+    help="Do not look for the app: for a copy, or a registry on another system.",
 )
 @with_site
 def apply(
@@ -143,8 +149,10 @@ def apply(
 ) -> None:
     """Apply the queue, if the app is closed."""
     if ignore_app_state and not site.given:
-        raise UserError("--ignore-app-state is for a copy of a registry; name it with --registry")
-    look: Callable[[], app.AppState] = (lambda: app.CLOSED) if ignore_app_state else app.look
+        raise UserError("--ignore-app-state needs the file to be named, with --registry")
+    look: Callable[[], app.AppState] = (
+        (lambda: app.CLOSED) if ignore_app_state else site.look_for_app
+    )
     merger = Merger(site.registries(), site.care, look, allow_bypass)
     if dry_run or not merger.has_work():
         steps = merger.preview()
@@ -160,11 +168,11 @@ def apply(
 
 def _apply_once_closed(merger: Merger) -> Result:
     result = merger.apply()
-    if not result.app.is_closed:
+    if result.app.is_worth_waiting_for:
         hint = "closing its window may leave it in the tray"
         say(f"{result.app}. Waiting for it to quit; {hint}.", err=True)
     done: list[Step] = []
-    while not result.app.is_closed:
+    while result.app.is_worth_waiting_for:
         done += [step for step in result.steps if step.dequeues]
         app.wait_for_change(result.app)
         result = merger.apply()
@@ -181,7 +189,14 @@ def _summary(result: Result) -> str:
         effect = "a merge is unconfirmed and its requests stay queued"
     else:
         effect = f"nothing {'more ' if applied else ''}was changed and the queue is kept"
-    return f"{result.app}, so {effect}. Run `claude-cron desktop apply --wait` and quit the app."
+    if result.app.out_of_sight:
+        advice = (
+            "Run `claude-cron desktop apply` on the system where the app runs; "
+            "or quit the app, and run it here with --ignore-app-state and --registry."
+        )
+    else:
+        advice = "Run `claude-cron desktop apply --wait` and quit the app."
+    return f"{result.app}, so {effect}. {advice}"
 
 
 @click.command()
@@ -195,11 +210,15 @@ def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> int:
     It is queued like any request, and applied at once if the app is closed.
     """
     registry = home_of(slug, site.registries(), site.care)
-    draft = rollback_of(slug, registry, site.care) | {"requestedBy": by}
     with queueing(site.care, registry) as batch:
-        request = batch.add(draft)
-    say(f"Queued: {request['reason']}")
-    result = site.merger()._replace(allow_bypass=allow_bypass).apply(lambda raw: raw == request)
+        draft = rollback_of(slug, registry, site.care)
+        batch.add(draft | {"requestedBy": by})
+    _say_queued(batch, f"{draft['reason']}: {difference(draft['fields'], None)}")
+
+    def is_rollback(raw: Any) -> bool:  # those queued before have to go first
+        return text_of(raw, "taskId") == slug and bool(undone_by(raw))
+
+    result = Merger([registry], site.care, site.look_for_app, allow_bypass).apply(is_rollback)
     for line in [*result.steps, _summary(result)]:
         say(str(line))
     return int(any(step.verdict == Verdict.REJECT for step in result.steps))
