@@ -1,4 +1,4 @@
-"""`{{name}}` in a prompt or a file's path, and the same facts in a script's environment.
+"""`{{name}}` in a prompt, a script or a file's path, and the same facts in the environment.
 
 What is filled in is never looked at again.
 """
@@ -14,6 +14,8 @@ from claude_cron.core.record import Run
 
 PLACEHOLDER = r"\{\{\s*(?P<name>\w+)\s*\}\}"
 LONGEST_VALUE = 100_000  # bytes; with much more in one variable, Linux starts no program
+NAMES = "task_id", "task_name"
+WORDS = *CLOCK_VARIABLES, "status", "execution_id", "task_type", "trigger_type"  # always plain
 
 
 def of_run(run: Run, job: Job | None = None) -> dict[str, str]:
@@ -47,6 +49,19 @@ def file_list(run: Run) -> bytes:
 
 def fill(text: str, variables: Mapping[str, str]) -> str:
     return re.sub(PLACEHOLDER, lambda match: variables.get(match["name"], match[0]), text)
+
+
+def fill_script(script: str, variables: Mapping[str, str]) -> str:
+    """Only with our own plain words. `{{ date }}` is left for a template that the script writes."""
+    for name in *WORDS, *NAMES:
+        if is_plain(text := variables.get(name, "")):
+            script = script.replace(f"{{{{{name}}}}}", text)
+    return script
+
+
+def is_plain(text: str) -> bool:
+    """Whether it can be pasted into any language, inside quotes or outside."""
+    return bool(re.fullmatch(r"\w[\w.:-]*", text))
 
 
 def _event(run: Run) -> dict[str, str]:

@@ -11,7 +11,7 @@ from time import monotonic
 from claude_cron.claude.program import slash_command
 from claude_cron.core.job import Job
 from claude_cron.core.redaction import TRUNCATED
-from claude_cron.core.variables import PLACEHOLDER, fill
+from claude_cron.core.variables import PLACEHOLDER, fill, fill_script
 from claude_cron.store.memory import Memory
 from claude_cron.terminal.command import Shell, describe_exit
 
@@ -42,7 +42,7 @@ def compose(
 ) -> str:
     """Only the author's own text is searched for commands, so nothing else can become one."""
     if job.type == "shell":
-        return job.prompt
+        return fill_script(job.prompt, variables)
     deadline = monotonic() + (job.timeout or float("inf"))
 
     def filled(match: re.Match[str]) -> str:

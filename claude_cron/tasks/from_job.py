@@ -8,7 +8,7 @@ from contextlib import suppress
 from claude_cron.claude.program import slash_command
 from claude_cron.core.events import task_type
 from claude_cron.core.job import Job
-from claude_cron.tasks import dialect
+from claude_cron.tasks import templates
 from claude_cron.tasks.gates import as_conditions
 from claude_cron.tasks.shapes import Json, filled
 from claude_cron.tasks.to_job import AT_ONCE, OCCASIONS, RETRY_ON
@@ -121,7 +121,7 @@ def _handlers(job: Job, occasion: str) -> Iterator[Json]:
             yield filled(
                 {"type": "webhook", "url": target.address, "headers": dict(target.headers)}
             )
-        elif target.kind == "run" and (notice := dialect.read_notice(target.address)):
+        elif target.kind == "run" and (notice := templates.read_notice(target.address)):
             yield {"type": "notify", **notice}
 
 

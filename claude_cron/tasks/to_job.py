@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.globs import has_wildcard
-from claude_cron.tasks import dialect, shapes
+from claude_cron.tasks import dialect, shapes, templates
 from claude_cron.tasks.gates import as_gates
 from claude_cron.tasks.shapes import Json, Task, filled
 
@@ -46,7 +46,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     workdir = os.path.expanduser(config.sdk_options.cwd or config.cwd or "")
     conditions = task.conditions
     try:
-        body, work = _script(task, draft) if task.type == "bash" else _prompt(task, draft)
+        body, work = _script(task, job_name, draft) if task.type == "bash" else _prompt(task, draft)
         fields = {
             "title": task.name if task.name != job_name else None,
             "description": task.description or getattr(task.trigger, "description", None),
@@ -66,7 +66,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     return draft._replace(fields=filled(fields), body=body)
 
 
-def _script(task: Task, draft: Draft) -> tuple[str, Json]:
+def _script(task: Task, job_name: str, draft: Draft) -> tuple[str, Json]:
     config = task.task_config
     if not config.command:
         raise ValueError("a bash task needs task_config.command")
@@ -74,7 +74,10 @@ def _script(task: Task, draft: Draft) -> tuple[str, Json]:
     for part, shape in ("task_config", config), ("options", task.options):
         given = filled(shape.model_dump(exclude_defaults=True)).keys() & type(shape).model_fields
         draft.lost.extend(f"{part}.{key}: a bash task has no use for it" for key in given - usable)
-    return dialect.our_script(config.command), {"env": config.env}
+    names = {"task_id": job_name, "task_name": task.name}
+    script, unsafe = templates.our_script(config.command, names)
+    draft.lost.extend(unsafe)
+    return script, {"env": config.env}
 
 
 def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
@@ -192,7 +195,7 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
             target: Json
             match handler:
                 case shapes.Notify():
-                    target = {"run": dialect.our_notice(handler.message, handler.urgency)}
+                    target = {"run": templates.our_notice(handler.message, handler.urgency)}
                     draft.notes.append("a notify message goes to the system's log")
                 case shapes.File():
                     target = {"file": handler.path} | handler.model_dump(

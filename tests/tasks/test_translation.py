@@ -1,13 +1,16 @@
 """What a task's text means once it is a job's."""
 
 import subprocess
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from claude_cron.tasks.dialect import our_cron, our_script
+from claude_cron.core.variables import fill_script
+from claude_cron.tasks.dialect import our_cron
 from claude_cron.tasks.gates import as_conditions, as_gates
 from claude_cron.tasks.shapes import Conditions
+from claude_cron.tasks.templates import our_script
 
 
 @pytest.mark.parametrize(
@@ -23,11 +26,57 @@ def test_cron(theirs, ours):
     assert our_cron(theirs) == our_cron(ours) == ours
 
 
-def test_templates_in_a_command_stay_text():
-    script = our_script("""echo {{year}} "it's {{task_name}}" 'a "{{task_name}}' {{other}}""")
-    env = {"RUN_YEAR": "2027", "TASK_NAME": "$(exit)';"}
-    output = subprocess.check_output(["/bin/sh", "-c", script], env=env, text=True)
-    assert output == """2027 it's $(exit)'; a "$(exit)'; {{other}}\n"""
+NAMES = {"task_id": "a-b", "task_name": "$(exit)';  *"}
+
+
+def output_of(command, program="/bin/sh"):
+    script, lost = our_script(command, NAMES)
+    assert not lost
+    script = fill_script(script, NAMES | {"date": "2027-03-14", "file_path": "a.ts"})
+    env = {"TASK_NAME": NAMES["task_name"], "FILE_PATH": "`x`", "PATH": "/usr/bin:/bin"}
+    return subprocess.check_output([program, "-c", script], env=env, text=True).rstrip()
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "cat <<'EOF'\n%s\nEOF",
+        "cat <<EOF | tail -1\nit's\n%s\nEOF",
+        "# don't\necho %s ''",
+        "echo \"$(echo '%s')\"",
+        "sh -c 'echo %s'",
+    ],
+)
+def test_plain_words_are_filled_in_anywhere(command):
+    assert output_of(command % "{{date}}.{{task_id}}") == "2027-03-14.a-b"
+
+
+def test_plain_words_are_filled_in_any_language():
+    script = "#!/usr/bin/env python3\nprint('{{date}} {{ date }} {{other}}')"
+    assert output_of(script, sys.executable) == "2027-03-14 {{ date }} {{other}}"
+
+
+def test_free_text_stays_text():
+    script = """#!/bin/sh\ncd /; echo {{task_name}} "it's {{task_name}}" 'a; "{{file_path}}'"""
+    assert output_of(script) == """$(exit)';  * it's $(exit)';  * a; "`x`"""
+    assert fill_script("{{task_name}} {{file_path}}", NAMES | {"file_path": "a"}).count("{{") == 2
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "sh -c 'true; echo {{file_path}}'",
+        "ssh host echo {{file_path}}",
+        "echo {{file_path}} | sh",
+        "echo $(( {{file_path}} ))",
+        "# don't\necho {{file_path}} ''",
+        "cat <<'EOF'\necho {{file_path}}\nEOF",
+        "#!/usr/bin/env php\necho '{{file_path}}';",
+    ],
+)
+def test_free_text_is_refused_where_it_could_run(command):
+    script, (lost,) = our_script(command, NAMES)
+    assert (script, 'use "$FILE_PATH"' in lost) == (command, True)
 
 
 def compare(bash, operator, value):
