@@ -8,7 +8,7 @@ from contextlib import suppress
 from claude_cron.claude.program import slash_command
 from claude_cron.core.events import task_type
 from claude_cron.core.job import Job
-from claude_cron.tasks import templates
+from claude_cron.tasks import dialect, templates
 from claude_cron.tasks.gates import as_conditions
 from claude_cron.tasks.shapes import Json, filled
 from claude_cron.tasks.to_job import AT_ONCE, OCCASIONS, RETRY_ON
@@ -42,7 +42,9 @@ def trigger(job: Job) -> Json:
     """The first, if the job has several."""
     found: Json = {"type": "manual"}
     if job.schedule:
-        return filled({"type": "schedule", "cron": job.schedule, "timezone": job.timezone})
+        cron, either_day = dialect.their_cron(job.schedule)
+        found = {"type": "schedule", "cron": cron, "timezone": job.timezone}
+        return filled(found | {"either_day": either_day or None})
     if job.every:
         start = None if job.start == AT_ONCE else job.start
         return filled({"type": "interval", "every": _duration(job.every), "start": start})

@@ -132,12 +132,12 @@ def _translate(row: Json, names: dict[str, str], folder: str) -> Imported:
     if task.type == "bash":
         fields.setdefault("timeout", _SCRIPT_TIMEOUT)
         return Imported(name, draft._replace(body=f"#!/bin/sh\n{draft.body}"))
-    if "permission_mode" not in fields:
+    if not (mode := task.task_config.sdk_options.permissionMode or task.options.permission_mode):
         draft.lost.append(
             "claudecron bypassed all permissions for it by default; give it `allowed_tools`, or "
             "set `permission_mode: bypassPermissions`"
         )
-    elif fields["permission_mode"] == "bypassPermissions":
+    elif mode == "bypassPermissions":
         notes.append("it bypasses all permissions, as the task asked")
     if not task.task_config.sdk_options.maxTurns:
         draft.lost.append("claudecron stopped it after 20 turns; set a `timeout` instead")

@@ -1,9 +1,10 @@
 """The JSON of a task. The descriptions are what a model knows of it."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.hook_filter import HOOK_EVENTS
@@ -13,6 +14,12 @@ Milliseconds = Annotated[float | None, Field(ge=0, description="In milliseconds.
 Debounce = Annotated[str | None, Field(description="How long it must be quiet, such as 2s.")]
 Clock = Annotated[str, Field(pattern=r"^([01]?\d|2[0-3]):[0-5]\d$")]
 TaskType = Literal["bash", "subagent"]
+Text = Annotated[str, Field(pattern=r"\S")]  # a blank would read as an option that was left out
+Texts = Annotated[list[Text], Field(min_length=1)]
+# JavaScript takes a number or a boolean wherever it needs a string.
+Scalar = Annotated[
+    str, BeforeValidator(lambda v: json.dumps(v) if isinstance(v, int | float) else v)
+]
 
 
 class Shape(BaseModel):
@@ -29,7 +36,7 @@ class SdkOptions(Shape):
     systemPrompt: str | dict[str, str] | None = None
     mcpServers: Json | None = None
     cwd: str | None = None
-    env: dict[str, str] | None = None
+    env: dict[str, Scalar] | None = None
     maxThinkingTokens: int | None = None
     maxTurns: int | None = Field(default=None, gt=0, description='Needs "driver": "print".')
 
@@ -42,13 +49,15 @@ class Config(Shape):
         "and $TOOL_NAME. For subagent, a slash command in place of a prompt.",
     )
     cwd: str | None = Field(default=None, description="Default: the folder of this conversation.")
-    env: dict[str, str] | None = None
+    env: dict[str, Scalar] | None = None
     timeout: Milliseconds = None
     prompt: str | None = Field(default=None, description="It may use {{date}} and {{file_path}}.")
     args: str | None = None
     model: str | None = None
     driver: Literal["tui", "print"] | None = None
-    allowed_tools: list[str] | None = None
+    allowed_tools: list[str] | None = Field(
+        default=None, description="What needs permission is refused unless it is listed here."
+    )
     additional_context: str | None = None
     inherit_context: bool | None = None
     max_thinking_tokens: int | None = None
@@ -74,8 +83,9 @@ class Options(Shape):
 
 class Schedule(Shape):
     type: Literal["schedule"]
-    cron: str = Field(description="Five fields. A day and a weekday must both match.")
+    cron: Text = Field(description="Five fields. A day and a weekday must both match.")
     timezone: str | None = Field(default=None, description="Default: local time.")
+    either_day: bool = Field(default=False, description="The day or the weekday is enough.")
 
 
 class SmartSchedule(Shape):
@@ -92,7 +102,7 @@ class SmartSchedule(Shape):
 
 class Interval(Shape):
     type: Literal["interval"]
-    every: str = Field(description="Such as 30s, 10m, 2h or 1d.")
+    every: Text = Field(description="Such as 30s, 10m, 2h or 1d.")
     start: str | None = Field(
         default=None, description="The first run's date and time. Default: now."
     )
@@ -100,19 +110,19 @@ class Interval(Shape):
 
 class Once(Shape):
     type: Literal["once"]
-    at: str = Field(description="A date and time.")
+    at: Text = Field(description="A date and time.")
 
 
 class FileWatch(Shape):
     type: Literal["file_watch"]
-    path: str | list[str] = Field(description="A file, a folder or a glob.")
+    path: Text | Texts = Field(description="A file, a folder or a glob.")
     pattern: str | None = Field(default=None, description="A glob for the names in that folder.")
     debounce: Debounce = None
 
 
 class Dependency(Shape):
     type: Literal["dependency"]
-    depends_on: list[str] = Field(min_length=1, description="Task ids.")
+    depends_on: Texts = Field(description="Task ids.")
     require_all: bool = True
     debounce: Debounce = None
 
@@ -126,7 +136,7 @@ class HookConditions(Shape):
 
 class Hook(Shape):
     type: Literal["hook"]
-    event: str = Field(json_schema_extra={"enum": list(HOOK_EVENTS)})
+    event: Text = Field(json_schema_extra={"enum": list(HOOK_EVENTS)})
     matcher: str | None = Field(
         default=None, description="A regular expression for the tool's name."
     )
@@ -146,7 +156,7 @@ class TimeWindow(Shape):
 
 
 class Comparison(Shape):
-    bash: str
+    bash: Text
     operator: Literal["==", "!=", "<", "<=", ">", ">="]
     value: str | int | float
 
@@ -155,8 +165,8 @@ class Conditions(Shape):
     time_window: TimeWindow | None = None
     skip_holidays: bool | None = None
     holiday_region: str | None = Field(default=None, description="Such as US, GB or DE-BY.")
-    only_if_file_exists: str | None = None
-    skip_if_file_exists: str | None = None
+    only_if_file_exists: Text | None = None
+    skip_if_file_exists: Text | None = None
     only_if_git_dirty: bool | None = None
     skip_if: Comparison | None = None
     only_if: Comparison | None = None
@@ -179,7 +189,7 @@ class Webhook(Shape):
     type: Literal["webhook"]
     url: str
     method: str = "POST"
-    headers: dict[str, str] | None = None
+    headers: dict[str, Scalar] | None = None
 
 
 class TriggerTask(Shape):

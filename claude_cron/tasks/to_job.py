@@ -91,14 +91,18 @@ def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
     if re.search("!`[^`]+`", prompt):
         draft.notes.append("each !`command` in its prompt is run, and replaced by its output")
     thinking = config.max_thinking_tokens or sdk.maxThinkingTokens
+    lists = sdk.allowedTools, options.allowed_tools, config.allowed_tools
+    tools = next((each for each in lists if each is not None), None)
+    # A job cannot list no tools, but this is the mode that a list implies.
+    implied_mode = "default" if tools == [] else None
     return prompt, {
         "env": (config.env or {})
         | (sdk.env or {})
         | filled({"MAX_THINKING_TOKENS": thinking and str(thinking)}),
         "driver": config.driver,
         "model": dialect.our_model(sdk.model or config.model or ""),
-        "permission_mode": sdk.permissionMode or options.permission_mode,
-        "allowed_tools": sdk.allowedTools or options.allowed_tools or config.allowed_tools,
+        "permission_mode": sdk.permissionMode or options.permission_mode or implied_mode,
+        "allowed_tools": tools,
         "claude_args": list(_claude_args(task, draft)),
     }
 
@@ -129,7 +133,8 @@ def _claude_args(task: Task, draft: Draft) -> Iterator[str]:
 def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str]) -> Json:
     match trigger:
         case shapes.Schedule():
-            return {"schedule": dialect.our_cron(trigger.cron), "timezone": trigger.timezone}
+            schedule = dialect.our_cron(trigger.cron, trigger.either_day)
+            return {"schedule": schedule, "timezone": trigger.timezone}
         case shapes.SmartSchedule():
             if not (cron := trigger.computed_cron or trigger.fallback_cron):
                 raise ValueError("a smart_schedule needs fallback_cron: no model picks its times")
@@ -149,8 +154,8 @@ def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str
             hook = {
                 "event": trigger.event,
                 "tools": conditions.tool_names,
-                "matcher": trigger.matcher,
-                "path": conditions.file_pattern,
+                "matcher": dialect.our_pattern(trigger.matcher or ""),
+                "path": dialect.our_pattern(conditions.file_pattern or ""),
                 "source": conditions.source,
                 "agents": conditions.subagent_names,
             }
@@ -182,9 +187,9 @@ def _retries(task: Task, draft: Draft) -> Json:
         draft.notes.append(f"its retry settings do not add up: the larger count, {retries}, holds")
     return {
         "retries": retries,
-        "retry_delay": _duration(form.initial_delay),
+        "retry_delay": _delay(form.initial_delay),
         "retry_backoff": form.backoff,
-        "retry_max_delay": _duration(form.max_delay),
+        "retry_max_delay": _delay(form.max_delay),
         "retry_on": RETRY_ON.get(getattr(form, "retry_on", None) or ""),
     }
 
@@ -211,6 +216,11 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
                 case _:
                     continue
             yield filled(target) | {"on": [occasion]}
+
+
+def _delay(milliseconds: float | None) -> str | None:
+    """No wait is the shortest that a job can have."""
+    return None if milliseconds is None else _duration(max(milliseconds, 1))
 
 
 def _duration(milliseconds: float | None) -> str | None:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from claude_cron.core.variables import fill_script
-from claude_cron.tasks.dialect import our_cron
+from claude_cron.tasks.dialect import our_cron, our_pattern, their_cron
 from claude_cron.tasks.gates import as_conditions, as_gates
 from claude_cron.tasks.shapes import Conditions
 from claude_cron.tasks.templates import our_script
@@ -19,11 +19,31 @@ from claude_cron.tasks.templates import our_script
         ("*/5 9-17 * * 1-5", "*/5 9-17 * * 1-5"),
         ("0 0 */2 */3 *", "0 0 2-31/2 3-12/3 *"),
         ("30 1-59/20 0 13 * fri", "30 20-59/20 0 13 * +fri"),
+        ("0 9 * January,SEPTEMBER Monday-friday", "0 9 * Jan,SEP Mon-fri"),
+        ("0 9 * * Monday-Friday/2", "0 9 * * 2-5/2"),
         ("@daily", "@daily"),
     ],
 )
 def test_cron(theirs, ours):
     assert our_cron(theirs) == our_cron(ours) == ours
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "either_day"),
+    [
+        ("0 9 13 * 5", "0 9 13 * 5", True),
+        ("0 9 13 * +5", "0 9 13 * 5", False),
+        ("*/5 9 */10 */6 *", "*/5 9 1,11,21,31 1,7 *", False),
+    ],
+)
+def test_a_jobs_cron_is_shown_with_its_meaning(ours, theirs, either_day):
+    assert their_cron(ours) == (theirs, either_day)
+    assert their_cron(our_cron(theirs, either_day)) == (theirs, either_day)
+
+
+def test_javascript_patterns():
+    assert our_pattern(r"(?<ext>\.ts)[^]\k<ext>") == r"(?P<ext>\.ts)[\s\S](?P=ext)"
+    assert our_pattern(same := r"(?<=a)(?<!b)[(?<]\(?<c(?P<d>e)") == same
 
 
 NAMES = {"task_id": "a-b", "task_name": "$(exit)';  *"}
