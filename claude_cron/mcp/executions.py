@@ -9,6 +9,7 @@ from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
 from claude_cron.store.history import History
+from claude_cron.tasks.ledger import CREATED
 from claude_cron.tasks.shapes import Json
 
 Status = Literal["pending", "running", "success", "failure", "timeout", "skipped", "cancelled"]
@@ -74,12 +75,16 @@ def progress(history: History, run: Run) -> Json:
 
 
 def counts(history: History, job: str | None = None) -> dict[str, tuple[int, int, float]]:
-    """For each job: the runs that have ended, how many succeeded, and when the last began."""
+    """For each job: the runs that have ended, how many succeeded, and when the last began.
+
+    Those from before it was created were another task's.
+    """
     ended = [o for o, word in STATUSES.items() if word in ("success", "failure", "timeout")]
-    query = f"""SELECT job, count(*), sum(outcome = 'ok'), max(started_at) FROM runs
-                WHERE outcome IN ({", ".join("?" * len(ended))}) {"AND job = ?" * bool(job)}
-                GROUP BY job"""
-    rows = history.db.execute(query, (*ended, *filter(None, [job])))
+    query = f"""SELECT runs.job, count(*), sum(outcome = 'ok'), max(started_at)
+                FROM runs LEFT JOIN memos ON memos.job = runs.job AND key = ?
+                WHERE outcome IN ({", ".join("?" * len(ended))}) {"AND runs.job = ?" * bool(job)}
+                AND started_at >= coalesce(CAST(value AS REAL), 0) GROUP BY runs.job"""
+    rows = history.db.execute(query, (CREATED, *ended, *filter(None, [job])))
     return {name: (runs, successes, last) for name, runs, successes, last in rows}
 
 

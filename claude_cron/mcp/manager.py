@@ -30,6 +30,7 @@ from claude_cron.store.jobs import JobFile, JobFiles
 from claude_cron.store.locks import Lock
 from claude_cron.tasks.catalog import Catalog
 from claude_cron.tasks.from_job import trigger
+from claude_cron.tasks.ledger import Ledger
 from claude_cron.tasks.shapes import Json, Task
 
 WINDING_UP = 10  # a run is on record as ended a little before it lets go of its job
@@ -46,8 +47,9 @@ _READ_ONLY = (
 class Manager:
     def __init__(self, base: Path, allow_privileged: bool) -> None:
         self._base, self._files = base, JobFiles(base)
-        self._catalog = Catalog(self._files, os.getcwd(), allow_privileged)
         self._agenda = Agenda(History(base))
+        self._ledger = Ledger(self._agenda)
+        self._catalog = Catalog(self._files, self._ledger, os.getcwd(), allow_privileged)
         self._due: dict[str, tuple[object, float]] = {}
 
     @property
@@ -65,15 +67,17 @@ class Manager:
                 )
 
     def add(self, task: Task) -> str:
-        return self._confirm("Created", *self._catalog.add(task))
+        file, notes = self._catalog.add(task)
+        self._resume(file.name)  # a deleted task of this name may have been halted
+        return self._confirm("Created", file, notes)
 
     def update(self, name: str, updates: Mapping[str, object]) -> str:
         changes = {key: value for key, value in updates.items() if key not in _READ_ONLY}
+        created_at = self._created_at(self._files.get(name).name)
         file, notes = self._catalog.update(name, changes)
-        with self._agenda.transaction():
-            if changes.get("enabled") and (state := self._agenda.state(file.name)) and state.halted:
-                state.restart_counts(time.time())
-                self._agenda.store(state)
+        self._ledger.note_creation(file.name, created_at)  # the file's time no longer tells
+        if changes.get("enabled"):
+            self._resume(file.name)
         return self._confirm("Updated", file, notes)
 
     def delete(self, name: str) -> str:
@@ -83,11 +87,13 @@ class Manager:
 
     def task(self, name: str) -> Json:
         file, task = self._files.get(name), self._catalog.task(name)
-        runs, successes, last = executions.counts(self.history, name).get(name, (0, 0, None))
+        counts = executions.counts(self.history, file.name)
+        runs, successes, last = counts.get(file.name, (0, 0, None))
         state = self._agenda.state(file.name)
         return {"id": file.name, **task} | {
             "enabled": _is_enabled(file, state),
             "file": str(file.path),
+            "created_at": iso(self._created_at(file.name)),
             "updated_at": iso(self._files.written_at(file.name)),
             "last_run": last and iso(last),
             "next_run": self._next_run(file, state),
@@ -106,7 +112,7 @@ class Manager:
                 "name": (job and job.title) or file.name,
                 "type": task_type(job) if job else "N/A",
                 "enabled": _is_enabled(file, state),
-                "trigger": trigger(job)["type"] if job else "N/A",
+                "trigger": self._trigger_type(job) if job else "N/A",
                 "next_run": self._next_run(file, state) or "N/A",
                 "last_run": iso(last) if last else "Never",
                 "runs": runs,
@@ -132,10 +138,11 @@ class Manager:
         event, results = read_event(name, context, now := time.time()), []
         own = [key for key in context if key not in KNOWN_KEYS and re.fullmatch(r"\w+", key)]
         event |= {f"context_{key.lower()}": as_text(context[key]) for key in own}
+        guard = self._catalog.guard()
         for job in [file.job for file in self._catalog if file.job and file.job.enabled]:
             if job.hook and job.hook.matches(event):
                 try:
-                    self._catalog.guard(job, "has")  # the context would be in its prompt
+                    guard.check(job)  # the context would be in its prompt
                     if not self._daemon():
                         self._check_startable(job)
                 except UserError as error:
@@ -144,6 +151,22 @@ class Manager:
                 self._start(run := offer(self._agenda, job, "hook", event, now))
                 results.append(f"{job.name}: execution {run.id}")
         return results or ["No task waits for it."]
+
+    def _resume(self, name: str) -> None:
+        with self._agenda.transaction():
+            if (state := self._agenda.state(name)) and state.halted:
+                state.restart_counts(time.time())
+                self._agenda.store(state)
+
+    def _created_at(self, name: str) -> float:
+        """For a job written by hand, the earliest sign of it."""
+        if noted := self._ledger.created_at(name):
+            return noted
+        first = self._agenda.history.select("WHERE job = ? ORDER BY id LIMIT 1", name)
+        return min([self._files.written_at(name), *(run.started_at for run in first)])
+
+    def _trigger_type(self, job: Job) -> str:
+        return str(trigger(self._ledger.without_handlers(job))["type"])
 
     def _daemon(self) -> int | None:
         return Lock.of_daemon(self._base).holder()
@@ -190,7 +213,7 @@ class Manager:
         lines = {
             "ID": job.name,
             "Type": task_type(job),
-            "Trigger": trigger(job)["type"],
+            "Trigger": self._trigger_type(job),
             "Enabled": str(_is_enabled(file, state)).lower(),
             "Schedule": job.when,
             "Next run": self._next_run(file, state) or "N/A",

@@ -92,7 +92,8 @@ def build(base: Path, allow_privileged: bool) -> MCPServer:
     @tool(read_only=False)
     def update_task(id: str, updates: Json) -> str:
         """Change a task. `updates` takes the arguments of claudecron_add_task, and each one that
-        is given replaces the whole of what the task had for it."""
+        is given replaces what the task had for it. But in task_config, options and a schedule,
+        a key that is left out stays as it is, and null removes it."""
         return manager.update(id, updates)
 
     @tool(read_only=False)

@@ -1,6 +1,7 @@
 """The job files, read and changed as tasks. Every check comes before the first write."""
 
 import json
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -11,10 +12,13 @@ from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job import Job
 from claude_cron.core.job_file import FIELDS
 from claude_cron.store.jobs import JobFile, JobFiles
+from claude_cron.tasks import alerts
 from claude_cron.tasks.from_job import from_job
-from claude_cron.tasks.privileges import privilege
+from claude_cron.tasks.ledger import Ledger, Parents
+from claude_cron.tasks.privileges import Guard
 from claude_cron.tasks.shapes import Json, Task, read_task
 from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job
+from claude_cron.tasks.updates import updated
 
 # Fields in which a person may have written entries that a task does not show.
 _OPEN_LISTS = "enabled_if", "claude_args", "notify"
@@ -23,12 +27,16 @@ _OPEN_LISTS = "enabled_if", "claude_args", "notify"
 class Edit(NamedTuple):
     name: str
     changes: Json
+    parents: dict[str, Parents]
     body: str | None = None
 
 
 class Catalog:
-    def __init__(self, files: JobFiles, folder: str, allow_privileged: bool) -> None:
-        self.files, self._folder, self._allow_privileged = files, folder, allow_privileged
+    def __init__(
+        self, files: JobFiles, ledger: Ledger, folder: str, allow_privileged: bool
+    ) -> None:
+        self.files, self._ledger = files, ledger
+        self._folder, self._allow_privileged = folder, allow_privileged
         self._read: dict[str, tuple[tuple[int, ...], JobFile | None]] = {}
 
     def __iter__(self) -> Iterator[JobFile]:
@@ -46,57 +54,66 @@ class Catalog:
         return sorted(self, key=lambda file: self._read[file.name][0], reverse=True)
 
     def task(self, name: str) -> Json:
-        task = from_job(job := self.files.get(name).valid())
+        job = self.files.get(name).valid()
+        task = from_job(
+            alerts.without_defaults(self._ledger.without_handlers(job), self.files.base)
+        )
         for handlers, key in LINKS.items():
-            followers = self._followers(job.name, key)
-            task[handlers] += [{"type": "trigger_task", "task_id": each} for each in followers]
+            triggered = self._triggered(job.name, key)
+            task[handlers] += [{"type": "trigger_task", "task_id": each} for each in triggered]
         return task
 
     def add(self, task: Task) -> tuple[JobFile, list[str]]:
-        draft = self._draft(task, name := slug(task.name))
-        links = self._relink(name, draft.followers)
-        self._check(self.files.preview(name, front_matter.write(draft.fields, draft.body)), links)
-        file = self.files.create(name, draft.fields, draft.body)
+        draft, now = self._draft(task, name := slug(task.name)), time.time()
+        notify = alerts.with_defaults(draft.fields.get("notify"), self.files.base)
+        fields, links = draft.fields | {"notify": notify}, self._relink(name, draft.followers)
+        self._check(self.files.preview(name, front_matter.write(fields, draft.body)), fields, links)
+        file = self.files.create(name, fields, draft.body)
+        self._ledger.note_creation(name, now)
+        self._ledger.note_parents(name, dict.fromkeys(LINKS.values(), Parents([], [])))
         return file, draft.notes + self._apply(links)
 
     def update(self, name: str, updates: Mapping[str, Any]) -> tuple[JobFile, list[str]]:
         """Only what differs is written, so the rest of the file stays as a person left it."""
         file = self.files.get(name)
-        self.guard(job := file.valid(), "has")
+        self.guard().check(job := file.valid())
         before = self.task(job.name)
         old = to_job(read_task(before), job.name, self._folder)
-        new = self._draft(read_task(before | dict(updates)), job.name, job.workdir, old.lost)
-        changes = {
-            key: new.fields.get(key)
-            for key in old.fields | new.fields
-            if old.fields.get(key) != new.fields.get(key)
-        }
-        for key in changes.keys() & _OPEN_LISTS:
-            changes[key] = [*self._unshown(file, key, old), *(changes[key] or ())] or None
-        edit = Edit(job.name, changes, new.body if new.body != old.body else None)
-        links = self._relink(job.name, new.followers)
-        self._check(self._preview(edit), links)
-        return self.files.update(*edit), new.notes + self._apply(links)
+        new = self._draft(read_task(updated(before, updates)), job.name, job.workdir, old.lost)
+        edit, links = self._difference(file, old, new), self._relink(job.name, new.followers)
+        self._check(self._preview(edit), edit.changes, links)
+        return self._write(edit), new.notes + self._apply(links)
 
     def delete(self, name: str) -> list[str]:
         file = self.files.get(name)
         if file.job:
-            self.guard(file.job, "has")
+            self.guard().check(file.job)
         elif not self._allow_privileged:  # there is no telling what it has
             raise UserError("\n".join([*file.errors, f"mend it, or run `claude-cron rm {name}`"]))
-        if waiting := self._followers(file.name, "after"):
+        if waiting := [job.name for job in self._followers(file.name, "after")]:
             raise UserError(f"{', '.join(waiting)} cannot run without {name}; change that first")
-        links = self._relink(file.name, {key: [] for key in LINKS.values()})
+        edits: dict[str, Edit] = {}
+        for key in LINKS.values():
+            for job in self._followers(file.name, key):
+                own, by_handler = (
+                    _without(file.name, each) for each in self._ledger.parents(job, key)
+                )
+                _link(
+                    edits.setdefault(job.name, Edit(job.name, {}, {})),
+                    job,
+                    key,
+                    Parents(own, by_handler),
+                )
+        for edit in edits.values():
+            self._preview(edit)
         kept = self.files.remove(file.name)
-        return [f"its file is now {kept}, and its executions stay", *self._apply(links)]
+        self._ledger.note_creation(file.name, time.time())  # in case the next is written by hand
+        return [f"its file is now {kept}, and its executions stay", *self._apply([*edits.values()])]
 
-    def guard(self, job: Job, verb: str) -> None:
-        if what := self.withheld(job):
-            remedy = "edit its file, or start `claude-cron mcp` with --allow-privileged"
-            raise UserError(f"{job.name} {verb} {what}, which is up to the user: they can {remedy}")
-
-    def withheld(self, job: Job) -> str | None:
-        return None if self._allow_privileged else privilege(job)
+    def guard(self) -> Guard:
+        return Guard(
+            (file.job for file in self if file.job), self.files.base, self._allow_privileged
+        )
 
     def _draft(
         self, task: Task, name: str, folder: str | None = None, excused: list[str] | None = None
@@ -106,36 +123,69 @@ class Catalog:
             raise UserError(f"nothing was written, as this cannot be honoured: {'; '.join(lost)}")
         return draft
 
-    def _followers(self, name: str, key: str) -> list[str]:
-        return [file.name for file in self if file.job and name in getattr(file.job, key)]
+    def _difference(self, file: JobFile, old: Draft, new: Draft) -> Edit:
+        job, base = file.valid(), self.files.base
+        changes = {
+            key: new.fields.get(key)
+            for key in old.fields | new.fields
+            if old.fields.get(key) != new.fields.get(key)
+        }
+        for key in changes.keys() & _OPEN_LISTS:
+            changes[key] = [*self._unshown(file, key, old), *(changes[key] or ())] or None
+        if entries := changes.get("notify"):
+            if job.notify is None:
+                changes["notify"] = alerts.with_defaults(entries, base)
+            elif alerts.are_defaults(entries, base):
+                changes["notify"] = None
+        edit = Edit(job.name, changes, {}, new.body if new.body != old.body else None)
+        for key in changes.keys() & {"after", "after_any"}:
+            parents = self._ledger.parents(job, key)
+            unshown = [name for name in parents.own if name not in old.fields.get(key, ())]
+            _link(edit, job, key, parents._replace(own=unshown + (changes.pop(key) or [])))
+        return edit
+
+    def _followers(self, name: str, key: str) -> list[Job]:
+        return [file.job for file in self if file.job and name in getattr(file.job, key)]
+
+    def _triggered(self, name: str, key: str) -> list[str]:
+        """The followers that its own handlers asked for."""
+        followers = self._followers(name, key)
+        return [job.name for job in followers if name in self._ledger.parents(job, key).by_handler]
 
     def _relink(self, name: str, wanted: Mapping[str, list[str]]) -> list[Edit]:
         """A task triggers another by being named in the other's file."""
         edits: dict[str, Edit] = {}
         for key, followers in wanted.items():
-            for other in sorted(set(followers) ^ set(self._followers(name, key))):
+            for other in sorted(set(followers) ^ set(self._triggered(name, key))):
                 if other == name:
                     raise UserError(f"{name} would trigger itself for ever; use `retry` instead")
-                self.guard(job := self.files.get(other).valid(), "has")
-                parents = [parent for parent in getattr(job, key) if parent != name]
-                parents += [name] * (other in followers)
-                edits.setdefault(other, Edit(other, {})).changes[key] = parents or None
+                self.guard().check(job := self.files.get(other).valid())
+                own, by_handler = self._ledger.parents(job, key)
+                parents = Parents(own, _without(name, by_handler) + [name] * (other in followers))
+                _link(edits.setdefault(other, Edit(other, {}, {})), job, key, parents)
         return list(edits.values())
 
-    def _check(self, job: Job, links: list[Edit]) -> None:
-        self.guard(job, "would have")
+    def _check(self, job: Job, written: Json, links: list[Edit]) -> None:
+        self.guard().check(job, "would have")
         holiday_at(job, 0)
+        if written.get("at") and not job.next_start(now := time.time(), now):
+            raise UserError(f"{job.name}: trigger.at, {job.at}, has passed; give a later time")
         before = {file.name: file.parents for file in self}
         after = before | {each.name: each.parents for each in (job, *map(self._preview, links))}
         for name, why in broken_chains(after).items() - broken_chains(before).items():
             raise UserError(f"{name}: {why}")
 
     def _preview(self, edit: Edit) -> Job:
-        return self.files.preview(edit.name, self.files.edited(*edit))
+        return self.files.preview(edit.name, self.files.edited(edit.name, edit.changes, edit.body))
+
+    def _write(self, edit: Edit) -> JobFile:
+        file = self.files.update(edit.name, edit.changes, edit.body)
+        self._ledger.note_parents(edit.name, edit.parents)
+        return file
 
     def _apply(self, links: list[Edit]) -> list[str]:
         for edit in links:
-            self.files.update(*edit)
+            self._write(edit)
         return [
             f"{edit.name} now has {key}: {json.dumps(parents or [])}"
             for edit in links
@@ -152,3 +202,13 @@ class Catalog:
             front_matter.write({key: shown.fields.get(key, [])}, "")
         ).entries
         return [item for item in written if parse([item])[0] not in parse(entry.value)]
+
+
+def _link(edit: Edit, job: Job, key: str, parents: Parents) -> None:
+    edit.parents[key] = parents
+    if set(parents.names) != set(getattr(job, key)):
+        edit.changes[key] = parents.names or None
+
+
+def _without(name: str, names: list[str]) -> list[str]:
+    return [each for each in names if each != name]
