@@ -14,7 +14,7 @@ from claude_cron.core.job_file import FIELDS
 from claude_cron.store.jobs import JobFile, JobFiles
 from claude_cron.tasks import alerts
 from claude_cron.tasks.from_job import from_job
-from claude_cron.tasks.ledger import Ledger, Parents
+from claude_cron.tasks.ledger import Ledger, Links, Parents
 from claude_cron.tasks.privileges import Guard
 from claude_cron.tasks.shapes import Json, Task, read_task
 from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job
@@ -27,7 +27,7 @@ _OPEN_LISTS = "enabled_if", "claude_args", "notify"
 class Edit(NamedTuple):
     name: str
     changes: Json
-    parents: dict[str, Parents]
+    parents: Links
     body: str | None = None
 
 

@@ -10,7 +10,7 @@ from shlex import quote
 from claude_cron.core.times import parse_zone
 from claude_cron.tasks.shapes import Comparison, Conditions, Json, TimeWindow, filled
 
-_GIT_DIRTY = 'test -n "$(git status --porcelain)"'
+GIT_DIRTY = 'test -n "$(git status --porcelain)"'
 _WINDOW = re.compile(r"t=\$\((?:TZ=(\S+) )?date .* -ge (\d\d)(\d\d) .* -le (\d\d)(\d\d)")
 
 
@@ -24,7 +24,7 @@ def as_gates(conditions: Conditions) -> Iterator[str]:
         if path:
             yield f"test {test} {quote(os.path.expanduser(path))}"
     if conditions.only_if_git_dirty:
-        yield _GIT_DIRTY
+        yield GIT_DIRTY
     if conditions.skip_if:
         yield f"! {{ {_holds(conditions.skip_if)} ; }}"
     if conditions.only_if:

@@ -5,9 +5,11 @@ import os
 import shutil
 import sqlite3
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,9 +17,14 @@ from claude_cron.core import front_matter
 from claude_cron.core.chains import broken_chains
 from claude_cron.core.errors import UserError
 from claude_cron.core.text import count
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.history import History
 from claude_cron.store.jobs import JobFiles
+from claude_cron.tasks.alerts import with_defaults
+from claude_cron.tasks.anchoring import anchor
+from claude_cron.tasks.ledger import Ledger, Links, Parents
 from claude_cron.tasks.shapes import Json, read_task
-from claude_cron.tasks.to_job import Draft, slug, to_job
+from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, workdir
 
 _JSON_COLUMNS = "task_config", "trigger", "options", "conditions", "on_success", "on_failure"
 _SCRIPT_TIMEOUT = "120s"
@@ -26,17 +33,18 @@ _SCRIPT_TIMEOUT = "120s"
 class Imported(NamedTuple):
     name: str
     draft: Draft | None
+    links: Links
     problem: str = ""
 
 
 def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
-    tasks, done = read_tasks(database, os.getcwd()), 0
-    for name, draft, problem in tasks:
+    tasks, done = read_tasks(database, files, os.getcwd()), 0
+    for name, draft, links, problem in tasks:
         try:
             if draft is None:
                 raise UserError(problem)
-            say(_write(files, name, draft, dry_run))
+            say(_write(files, name, draft, links, dry_run))
         except UserError as error:
             say(f"Could not import {name}: {error}")
             continue
@@ -50,38 +58,75 @@ def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[
     return int(done < len(tasks))
 
 
-def _write(files: JobFiles, name: str, draft: Draft, dry_run: bool) -> str:
-    text, path = front_matter.write(draft.fields, draft.body), files.path(name)
-    job = files.preview(name, text)
-    if (there := files.read(name)) and there.job and there.job.prompt == job.prompt:
-        return f"Kept {path}, which was imported before"
-    if there:
-        raise UserError(f"{path} is another job; rename that, and import again")
+def _write(files: JobFiles, name: str, draft: Draft, links: Links, dry_run: bool) -> str:
+    if files.read(name):
+        return f"Kept {files.path(name)}, which was imported before"
+    fields = draft.fields | {key: parents.names or None for key, parents in links.items()}
+    fields["notify"] = with_defaults(fields.get("notify"), files.base)
     if dry_run:
-        return f"Would write {path}:\n{text.rstrip()}"
-    return f"Wrote {files.create(name, draft.fields, draft.body).path}"
+        return f"Would write {files.path(name)}:\n{front_matter.write(fields, draft.body).rstrip()}"
+    file, ledger = files.create(name, fields, draft.body), Ledger(Agenda(History(files.base)))
+    ledger.note_creation(name, time.time())
+    ledger.note_parents(name, links)
+    return f"Wrote {file.path}"
 
 
-def read_tasks(database: Path, folder: str) -> list[Imported]:
+def read_tasks(database: Path, files: JobFiles, folder: str) -> list[Imported]:
     """`folder` stands for the one that the server ran in."""
     rows = _rows(database)
     names = dict(_names(rows))
-    tasks = {names[row["id"]]: _translate(row, names, folder) for row in rows}
-    drafts = {name: task.draft for name, task in tasks.items() if task.draft}
+    drafts: dict[str, Draft] = {}
+    problems: dict[str, str] = {}
+    for row in rows:
+        name = names[row["id"]]
+        try:
+            drafts[name] = _translate(row, names, folder)
+            _check(files, name, drafts[name])
+        except (UserError, ValueError, TypeError) as error:
+            problems[name] = str(error)
+    links = _links(drafts)
+    parents = {
+        name: tuple(parent for each in fields.values() for parent in each.names)
+        for name, fields in links.items()
+    }
+    good = drafts.keys() - problems.keys()
+    # A link is a name: with its task missing, it would lead to whichever job has that name.
+    while orphans := {
+        name: parent for name in good for parent in parents[name] if parent not in good
+    }:
+        problems |= {name: f"it follows {p}, which was not imported" for name, p in orphans.items()}
+        good -= orphans.keys()
+    for name, why in broken_chains({name: parents[name] for name in good}).items():
+        drafts[name].lost.append(why)
+    for draft in drafts.values():
+        absent = (name for name in chain(*draft.followers.values()) if name not in good)
+        draft.lost.extend(
+            f"trigger_task: {name} is not among the imported tasks" for name in absent
+        )
+    return [
+        Imported(name, drafts[name], links[name])
+        if name in good
+        else Imported(name, None, {}, problems[name])
+        for name in names.values()
+    ]
+
+
+def _check(files: JobFiles, name: str, draft: Draft) -> None:
+    job = files.preview(name, front_matter.write(draft.fields, draft.body))
+    if (there := files.read(name)) and not (there.job and there.job.prompt == job.prompt):
+        raise UserError(f"{there.path} is another job; rename that, and import again")
+
+
+def _links(drafts: dict[str, Draft]) -> dict[str, Links]:
+    links = {
+        name: {key: Parents(draft.fields.get(key, []), []) for key in ("after", *LINKS.values())}
+        for name, draft in drafts.items()
+    }
     for name, draft in drafts.items():
         for key, followers in draft.followers.items():
-            for follower in followers:
-                if follower in drafts:
-                    drafts[follower].fields.setdefault(key, []).append(name)
-                else:
-                    draft.lost.append(f"trigger_task: {follower} is not among the imported tasks")
-    parents = {
-        name: tuple(p for key in ("after", *d.followers) for p in d.fields.get(key, ()))
-        for name, d in drafts.items()
-    }
-    for name, why in broken_chains(parents).items():
-        drafts[name].lost.append(why)
-    return list(tasks.values())
+            for follower in links.keys() & followers:
+                links[follower][key].by_handler.append(name)
+    return links
 
 
 def _rows(database: Path) -> list[Json]:
@@ -112,26 +157,28 @@ def _names(rows: list[Json]) -> Iterator[tuple[str, str]]:
         yield row["id"], name if taken[name] == 1 else f"{name}.{taken[name]}"
 
 
-def _translate(row: Json, names: dict[str, str], folder: str) -> Imported:
-    name = names[row["id"]]
-    try:
-        given = {key: row.get(key) for key in ("name", "description", "type")}
-        task = read_task(given | {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS})
-        task.enabled = False
-        draft = to_job(task, name, folder, lambda task_id: names.get(task_id, task_id))
-    except (UserError, ValueError, TypeError) as error:
-        return Imported(name, None, str(error))
+def _translate(row: Json, names: dict[str, str], folder: str) -> Draft:
+    given = {key: row.get(key) for key in ("name", "description", "type")}
+    task = read_task(given | {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS})
+    task.enabled = False
+    as_given, works_elsewhere = task.model_copy(deep=True), workdir(task, folder) != folder
+    gates = anchor(task, folder) if works_elsewhere else []
+    draft = to_job(task, names[row["id"]], folder, lambda task_id: names.get(task_id, task_id))
     fields, notes = draft.fields, draft.notes
+    if gates:
+        fields["enabled_if"] = gates + fields.get("enabled_if", [])
     fields["max_failures"] = 0
     if "schedule" in fields:
         fields.setdefault("timezone", "UTC")
     if not row.get("enabled"):
         notes.append("it was disabled in claudecron too")
-    if not (task.task_config.cwd or task.task_config.sdk_options.cwd):
-        notes.append(f"it ran in the server's folder; check that this was {folder}")
+    if task != as_given or workdir(task, folder) != workdir(task, f"{folder}/elsewhere"):
+        notes.append(f"its paths start from the server's folder; check that this was {folder}")
     if task.type == "bash":
         fields.setdefault("timeout", _SCRIPT_TIMEOUT)
-        return Imported(name, draft._replace(body=f"#!/bin/sh\n{draft.body}"))
+        return draft._replace(body=f"#!/bin/sh\n{draft.body}")
+    if works_elsewhere:
+        notes.append("slash commands and .mcp.json now come from its own folder, not the server's")
     if not (mode := task.task_config.sdk_options.permissionMode or task.options.permission_mode):
         draft.lost.append(
             "claudecron bypassed all permissions for it by default; give it `allowed_tools`, or "
@@ -141,4 +188,4 @@ def _translate(row: Json, names: dict[str, str], folder: str) -> Imported:
         notes.append("it bypasses all permissions, as the task asked")
     if not task.task_config.sdk_options.maxTurns:
         draft.lost.append("claudecron stopped it after 20 turns; set a `timeout` instead")
-    return Imported(name, draft)
+    return draft

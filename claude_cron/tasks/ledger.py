@@ -21,6 +21,9 @@ class Parents(NamedTuple):
         return list(dict.fromkeys([*self.own, *self.by_handler]))
 
 
+Links = dict[str, Parents]  # by field
+
+
 class Ledger:
     def __init__(self, agenda: Agenda) -> None:
         self._agenda = agenda
@@ -39,7 +42,7 @@ class Ledger:
         own = [name for name in names if name in noted.own or name not in noted.by_handler]
         return Parents(own, [name for name in names if name in noted.by_handler])
 
-    def note_parents(self, name: str, links: dict[str, Parents]) -> None:
+    def note_parents(self, name: str, links: Links) -> None:
         for key, parents in links.items():
             memo = json.dumps(parents) if parents.by_handler else None
             self._agenda.remember(name, f"task {key}", memo)

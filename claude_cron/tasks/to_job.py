@@ -33,6 +33,15 @@ def slug(name: str) -> str:
     return "-".join(words)[:60].rstrip("-")
 
 
+def workdir(task: Task, folder: str) -> str:
+    config = task.task_config
+    return within(folder, config.sdk_options.cwd or config.cwd or "")
+
+
+def within(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
 def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str] = str) -> Draft:
     """`folder` is what paths are relative to, and `resolve` gives the job for a task's id."""
     config, options = task.task_config, task.options
@@ -43,7 +52,6 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     for handlers, key in LINKS.items():
         links = (h for h in getattr(task, handlers) if isinstance(h, shapes.TriggerTask))
         draft.followers[key] = [resolve(link.task_id) for link in links]
-    workdir = os.path.expanduser(config.sdk_options.cwd or config.cwd or "")
     conditions = task.conditions
     try:
         body, work = _script(task, job_name, draft) if task.type == "bash" else _prompt(task, draft)
@@ -51,7 +59,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
             "title": task.name if task.name != job_name else None,
             "description": task.description or getattr(task.trigger, "description", None),
             "type": "shell" if task.type == "bash" else None,
-            "workdir": os.path.normpath(os.path.join(folder, workdir)),
+            "workdir": workdir(task, folder),
             **_trigger(task.trigger, draft, resolve),
             "enabled": None if task.enabled else False,
             "enabled_if": list(as_gates(conditions)),
