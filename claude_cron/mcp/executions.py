@@ -77,13 +77,13 @@ def progress(history: History, run: Run) -> Json:
 def counts(history: History, job: str | None = None) -> dict[str, tuple[int, int, float]]:
     """For each job: the runs that have ended, how many succeeded, and when the last began.
 
-    Those from before it was created were another task's.
+    Those from before it was created were another task's. SQLite may round that time as it reads it.
     """
     ended = [o for o, word in STATUSES.items() if word in ("success", "failure", "timeout")]
     query = f"""SELECT runs.job, count(*), sum(outcome = 'ok'), max(started_at)
                 FROM runs LEFT JOIN memos ON memos.job = runs.job AND key = ?
                 WHERE outcome IN ({", ".join("?" * len(ended))}) {"AND runs.job = ?" * bool(job)}
-                AND started_at >= coalesce(CAST(value AS REAL), 0) GROUP BY runs.job"""
+                AND started_at >= coalesce(value - 1e-6, 0) GROUP BY runs.job"""
     rows = history.db.execute(query, (CREATED, *ended, *filter(None, [job])))
     return {name: (runs, successes, last) for name, runs, successes, last in rows}
 

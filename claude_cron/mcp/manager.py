@@ -57,6 +57,11 @@ class Manager:
         mark_cut_off_runs(self._base, self._agenda.history)
         return self._agenda.history
 
+    @property
+    def catalog(self) -> Catalog:
+        self._catalog.refresh()
+        return self._catalog
+
     def check_caller(self) -> None:
         if name := os.environ.get("CLAUDE_CRON_JOB"):
             file = self._files.read(name)
@@ -67,14 +72,14 @@ class Manager:
                 )
 
     def add(self, task: Task) -> str:
-        file, notes = self._catalog.add(task)
+        file, notes = self.catalog.add(task)
         self._resume(file.name)  # a deleted task of this name may have been halted
         return self._confirm("Created", file, notes)
 
     def update(self, name: str, updates: Mapping[str, object]) -> str:
         changes = {key: value for key, value in updates.items() if key not in _READ_ONLY}
         created_at = self._created_at(self._files.get(name).name)
-        file, notes = self._catalog.update(name, changes)
+        file, notes = self.catalog.update(name, changes)
         self._ledger.note_creation(file.name, created_at)  # the file's time no longer tells
         if changes.get("enabled"):
             self._resume(file.name)
@@ -82,11 +87,11 @@ class Manager:
 
     def delete(self, name: str) -> str:
         return "\n".join(
-            [f"Deleted task {name}", *(f"Note: {n}" for n in self._catalog.delete(name))]
+            [f"Deleted task {name}", *(f"Note: {n}" for n in self.catalog.delete(name))]
         )
 
     def task(self, name: str) -> Json:
-        file, task = self._files.get(name), self._catalog.task(name)
+        file, task = self._files.get(name), self.catalog.task(name)
         counts = executions.counts(self.history, file.name)
         runs, successes, last = counts.get(file.name, (0, 0, None))
         state = self._agenda.state(file.name)
@@ -104,7 +109,7 @@ class Manager:
 
     def tasks(self) -> list[Json]:
         counts, states, listed = executions.counts(self.history), self._agenda.states(), []
-        for file in self._catalog.newest_first():
+        for file in self.catalog.newest_first():
             job, state = file.job, states.get(file.name)
             runs, successes, last = counts.get(file.name, (0, 0, None))
             entry = {
@@ -138,8 +143,8 @@ class Manager:
         event, results = read_event(name, context, now := time.time()), []
         own = [key for key in context if key not in KNOWN_KEYS and re.fullmatch(r"\w+", key)]
         event |= {f"context_{key.lower()}": as_text(context[key]) for key in own}
-        guard = self._catalog.guard()
-        for job in [file.job for file in self._catalog if file.job and file.job.enabled]:
+        guard = (catalog := self.catalog).guard()
+        for job in [file.job for file in catalog if file.job and file.job.enabled]:
             if job.hook and job.hook.matches(event):
                 try:
                     guard.check(job)  # the context would be in its prompt

@@ -39,8 +39,8 @@ class Catalog:
         self._folder, self._allow_privileged = folder, allow_privileged
         self._read: dict[str, tuple[tuple[int, ...], JobFile | None]] = {}
 
-    def __iter__(self) -> Iterator[JobFile]:
-        """Only the files that have changed are read again."""
+    def refresh(self) -> None:
+        """Once for each request. Only the files that have changed are read again."""
         known = self._read
         self._read = {
             name: known[name]
@@ -48,6 +48,8 @@ class Catalog:
             else (stamp, self.files.read(name))
             for name, stamp in self.files.stamps().items()
         }
+
+    def __iter__(self) -> Iterator[JobFile]:
         return (file for _, file in self._read.values() if file)
 
     def newest_first(self) -> list[JobFile]:
@@ -92,23 +94,12 @@ class Catalog:
             raise UserError("\n".join([*file.errors, f"mend it, or run `claude-cron rm {name}`"]))
         if waiting := [job.name for job in self._followers(file.name, "after")]:
             raise UserError(f"{', '.join(waiting)} cannot run without {name}; change that first")
-        edits: dict[str, Edit] = {}
-        for key in LINKS.values():
-            for job in self._followers(file.name, key):
-                own, by_handler = (
-                    _without(file.name, each) for each in self._ledger.parents(job, key)
-                )
-                _link(
-                    edits.setdefault(job.name, Edit(job.name, {}, {})),
-                    job,
-                    key,
-                    Parents(own, by_handler),
-                )
-        for edit in edits.values():
+        links = self._unlink(file.name)
+        for edit in links:
             self._preview(edit)
         kept = self.files.remove(file.name)
         self._ledger.note_creation(file.name, time.time())  # in case the next is written by hand
-        return [f"its file is now {kept}, and its executions stay", *self._apply([*edits.values()])]
+        return [f"its file is now {kept}, and its executions stay", *self._apply(links)]
 
     def guard(self) -> Guard:
         return Guard(
@@ -163,6 +154,16 @@ class Catalog:
                 own, by_handler = self._ledger.parents(job, key)
                 parents = Parents(own, _without(name, by_handler) + [name] * (other in followers))
                 _link(edits.setdefault(other, Edit(other, {}, {})), job, key, parents)
+        return list(edits.values())
+
+    def _unlink(self, name: str) -> list[Edit]:
+        edits: dict[str, Edit] = {}
+        for key in LINKS.values():
+            for job in self._followers(name, key):
+                parents = Parents(
+                    *(_without(name, each) for each in self._ledger.parents(job, key))
+                )
+                _link(edits.setdefault(job.name, Edit(job.name, {}, {})), job, key, parents)
         return list(edits.values())
 
     def _check(self, job: Job, written: Json, links: list[Edit]) -> None:
