@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.globs import has_wildcard
-from claude_cron.tasks import dialect, shapes
+from claude_cron.tasks import dialect, shapes, templates
 from claude_cron.tasks.gates import as_gates
 from claude_cron.tasks.shapes import Json, Task, filled
 
@@ -33,6 +33,15 @@ def slug(name: str) -> str:
     return "-".join(words)[:60].rstrip("-")
 
 
+def workdir(task: Task, folder: str) -> str:
+    config = task.task_config
+    return within(folder, config.sdk_options.cwd or config.cwd or "")
+
+
+def within(folder: str, path: str) -> str:
+    return os.path.normpath(os.path.join(folder, os.path.expanduser(path)))
+
+
 def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str] = str) -> Draft:
     """`folder` is what paths are relative to, and `resolve` gives the job for a task's id."""
     config, options = task.task_config, task.options
@@ -43,15 +52,14 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     for handlers, key in LINKS.items():
         links = (h for h in getattr(task, handlers) if isinstance(h, shapes.TriggerTask))
         draft.followers[key] = [resolve(link.task_id) for link in links]
-    workdir = os.path.expanduser(config.sdk_options.cwd or config.cwd or "")
     conditions = task.conditions
     try:
-        body, work = _script(task, draft) if task.type == "bash" else _prompt(task, draft)
+        body, work = _script(task, job_name, draft) if task.type == "bash" else _prompt(task, draft)
         fields = {
             "title": task.name if task.name != job_name else None,
             "description": task.description or getattr(task.trigger, "description", None),
             "type": "shell" if task.type == "bash" else None,
-            "workdir": os.path.normpath(os.path.join(folder, workdir)),
+            "workdir": workdir(task, folder),
             **_trigger(task.trigger, draft, resolve),
             "enabled": None if task.enabled else False,
             "enabled_if": list(as_gates(conditions)),
@@ -66,7 +74,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     return draft._replace(fields=filled(fields), body=body)
 
 
-def _script(task: Task, draft: Draft) -> tuple[str, Json]:
+def _script(task: Task, job_name: str, draft: Draft) -> tuple[str, Json]:
     config = task.task_config
     if not config.command:
         raise ValueError("a bash task needs task_config.command")
@@ -74,7 +82,10 @@ def _script(task: Task, draft: Draft) -> tuple[str, Json]:
     for part, shape in ("task_config", config), ("options", task.options):
         given = filled(shape.model_dump(exclude_defaults=True)).keys() & type(shape).model_fields
         draft.lost.extend(f"{part}.{key}: a bash task has no use for it" for key in given - usable)
-    return dialect.our_script(config.command), {"env": config.env}
+    names = {"task_id": job_name, "task_name": task.name}
+    script, unsafe = templates.our_script(config.command, names)
+    draft.lost.extend(unsafe)
+    return script, {"env": config.env}
 
 
 def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
@@ -88,14 +99,18 @@ def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
     if re.search("!`[^`]+`", prompt):
         draft.notes.append("each !`command` in its prompt is run, and replaced by its output")
     thinking = config.max_thinking_tokens or sdk.maxThinkingTokens
+    lists = sdk.allowedTools, options.allowed_tools, config.allowed_tools
+    tools = next((each for each in lists if each is not None), None)
+    # A job cannot list no tools, but this is the mode that a list implies.
+    implied_mode = "default" if tools == [] else None
     return prompt, {
         "env": (config.env or {})
         | (sdk.env or {})
         | filled({"MAX_THINKING_TOKENS": thinking and str(thinking)}),
         "driver": config.driver,
         "model": dialect.our_model(sdk.model or config.model or ""),
-        "permission_mode": sdk.permissionMode or options.permission_mode,
-        "allowed_tools": sdk.allowedTools or options.allowed_tools or config.allowed_tools,
+        "permission_mode": sdk.permissionMode or options.permission_mode or implied_mode,
+        "allowed_tools": tools,
         "claude_args": list(_claude_args(task, draft)),
     }
 
@@ -126,7 +141,8 @@ def _claude_args(task: Task, draft: Draft) -> Iterator[str]:
 def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str]) -> Json:
     match trigger:
         case shapes.Schedule():
-            return {"schedule": dialect.our_cron(trigger.cron), "timezone": trigger.timezone}
+            schedule = dialect.our_cron(trigger.cron, trigger.either_day)
+            return {"schedule": schedule, "timezone": trigger.timezone}
         case shapes.SmartSchedule():
             if not (cron := trigger.computed_cron or trigger.fallback_cron):
                 raise ValueError("a smart_schedule needs fallback_cron: no model picks its times")
@@ -146,8 +162,8 @@ def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str
             hook = {
                 "event": trigger.event,
                 "tools": conditions.tool_names,
-                "matcher": trigger.matcher,
-                "path": conditions.file_pattern,
+                "matcher": dialect.our_pattern(trigger.matcher or ""),
+                "path": dialect.our_pattern(conditions.file_pattern or ""),
                 "source": conditions.source,
                 "agents": conditions.subagent_names,
             }
@@ -179,9 +195,9 @@ def _retries(task: Task, draft: Draft) -> Json:
         draft.notes.append(f"its retry settings do not add up: the larger count, {retries}, holds")
     return {
         "retries": retries,
-        "retry_delay": _duration(form.initial_delay),
+        "retry_delay": _delay(form.initial_delay),
         "retry_backoff": form.backoff,
-        "retry_max_delay": _duration(form.max_delay),
+        "retry_max_delay": _delay(form.max_delay),
         "retry_on": RETRY_ON.get(getattr(form, "retry_on", None) or ""),
     }
 
@@ -192,7 +208,7 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
             target: Json
             match handler:
                 case shapes.Notify():
-                    target = {"run": dialect.our_notice(handler.message, handler.urgency)}
+                    target = {"run": templates.our_notice(handler.message, handler.urgency)}
                     draft.notes.append("a notify message goes to the system's log")
                 case shapes.File():
                     target = {"file": handler.path} | handler.model_dump(
@@ -208,6 +224,11 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
                 case _:
                     continue
             yield filled(target) | {"on": [occasion]}
+
+
+def _delay(milliseconds: float | None) -> str | None:
+    """No wait is the shortest that a job can have."""
+    return None if milliseconds is None else _duration(max(milliseconds, 1))
 
 
 def _duration(milliseconds: float | None) -> str | None:
