@@ -219,7 +219,7 @@ class Job:
         None,
         kinds.TARGETS,
         "Where to send results and failures: an Apprise URL, {webhook: URL}, {run: CMD} or "
-        "{file: PATH}. Default: those in config.yaml.",
+        "{file: PATH}. Default: those in config.yaml, which `defaults` stands for.",
     )
     heartbeat: str | None = option(
         None,

@@ -7,10 +7,11 @@ EVENTS = "result", "failure", "recovery", "missed", "limited"
 FORMATS = "text", "markdown", "json"
 _EXTRAS = {"url": (), "webhook": ("headers",), "run": (), "file": ("format", "append")}
 _FORMS = "an Apprise URL, {webhook: URL}, {run: CMD} or {file: PATH}"
+DEFAULTS = "defaults"  # stands for the targets in config.yaml
 
 
 class Target(NamedTuple):
-    kind: str  # url, webhook, run, file or heartbeat
+    kind: str  # url, webhook, run, file, heartbeat or defaults
     address: str
     on: tuple[str, ...] = EVENTS
     headers: tuple[tuple[str, str], ...] = ()
@@ -39,6 +40,8 @@ def parse_heartbeat(value: Any) -> str:
 
 
 def _target(value: Any) -> Target:
+    if value == DEFAULTS:
+        return Target(DEFAULTS, "")
     if isinstance(value, str) and value.lstrip().startswith("{"):  # as a flag gives it
         from claude_cron.core.front_matter import read
 

@@ -126,7 +126,8 @@ class FileTrigger:
         with suppress(UserError):
             files = [each for each in targets.of_job(job, self._base) if each.kind == "file"]
             runs = list(self._agenda.history.latest(5, job.name)) if files else []
-            return {str(targets.file_for(run, file).resolve()) for run in runs for file in files}
+            paths = (targets.file_for(run, file, job) for run in runs for file in files)
+            return set(map(os.path.realpath, paths))
         return set()
 
 

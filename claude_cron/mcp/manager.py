@@ -132,7 +132,7 @@ class Manager:
             raise UserError(f"{job.name} is disabled; enable it with claudecron_update_task")
         self._check_startable(job)
         trigger = "hand" if override_conditions else "request"
-        self._agenda.enqueue(run := Run(job=job.name, trigger=trigger, started_at=time.time()))
+        self._agenda.enqueue(run := Run.of(job, trigger, time.time()))
         self._start(run)
         return run.id
 

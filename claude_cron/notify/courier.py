@@ -78,7 +78,7 @@ class Courier:
         secrets: dict[str, str] = {}
         try:
             target, secrets = targets.with_secrets(delivery.target, self._base)
-            send(target, delivery.event, run)
+            send(target, delivery.event, run, self._base)
         except (DeliveryError, UserError, OSError) as error:
             return one_line(Redactor(secrets.values())(str(error)))
         except Exception as error:  # Apprise has a hundred plug-ins; none may stop the others

@@ -7,6 +7,7 @@ import signal
 import subprocess
 from pathlib import Path
 
+from claude_cron.core.job import Job
 from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line, printable
@@ -14,6 +15,7 @@ from claude_cron.core.times import iso
 from claude_cron.core.variables import as_environment
 from claude_cron.notify.targets import file_for
 from claude_cron.store.base import open_private, write_atomically
+from claude_cron.store.jobs import JobFiles
 
 PATIENCE = 20
 
@@ -22,9 +24,12 @@ class DeliveryError(Exception):
     pass
 
 
-def send(target: Target, event: str, run: Run) -> None:
-    senders = {"url": _url, "webhook": _webhook, "run": _run, "file": _file, "heartbeat": _ping}
-    senders[target.kind](target, event, run)
+def send(target: Target, event: str, run: Run, base: Path) -> None:
+    if local := {"run": _run, "file": _file}.get(target.kind):
+        file = JobFiles(base).read(run.job)
+        local(target, event, run, file.job if file else None)
+    else:
+        {"url": _url, "webhook": _webhook, "heartbeat": _ping}[target.kind](target, event, run)
 
 
 def _title(event: str, run: Run) -> str:
@@ -93,11 +98,11 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
         raise DeliveryError(f"HTTP {status}")
 
 
-def _run(target: Target, event: str, run: Run) -> None:
+def _run(target: Target, event: str, run: Run, job: Job | None) -> None:
     with subprocess.Popen(
         ["/bin/sh", "-c", target.address],
         cwd=run.workdir if os.path.isdir(run.workdir) else Path.home(),
-        env=os.environ | as_environment(run),
+        env=os.environ | as_environment(run, job),
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
@@ -112,8 +117,8 @@ def _run(target: Target, event: str, run: Run) -> None:
         raise DeliveryError(f"exit status {process.returncode}")
 
 
-def _file(target: Target, event: str, run: Run) -> None:
-    path = file_for(run, target)
+def _file(target: Target, event: str, run: Run, job: Job | None) -> None:
+    path = file_for(run, target, job)
     if run.workdir and path.is_relative_to(run.workdir) and not os.path.isdir(run.workdir):
         raise DeliveryError(f"there is no folder {run.workdir}")  # made anew, it would pass for it
     heading = f"{_title(event, run)} ({iso(run.started_at)[:19].replace('T', ' ')})"

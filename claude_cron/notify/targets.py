@@ -7,7 +7,7 @@ from pathlib import Path
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.record import Run
-from claude_cron.core.target import Target, parse_targets
+from claude_cron.core.target import DEFAULTS, Target, parse_targets
 from claude_cron.core.text import MAX_FILE_BYTES, decode
 from claude_cron.core.variables import fill, of_run
 from claude_cron.store.secrets import read_secrets
@@ -35,16 +35,19 @@ def defaults(base: Path) -> tuple[Target, ...]:
         raise UserError(f"{path}:{error.line - 1}: {error}") from None
     except (OSError, ValueError) as error:
         raise UserError(f"{path}:{line}: {error}") from None
-    return targets
+    return tuple(target for target in targets if target.kind != DEFAULTS)
 
 
 def of_job(job: Job, base: Path) -> list[Target]:
     heartbeat = [Target("heartbeat", job.heartbeat)] if job.heartbeat else []
-    return [*(defaults(base) if job.notify is None else job.notify), *heartbeat]
+    own = [target for target in job.notify or () if target.kind != DEFAULTS]
+    wants_defaults = job.notify is None or len(own) < len(job.notify)
+    return [*dict.fromkeys([*own, *(defaults(base) if wants_defaults else ())]), *heartbeat]
 
 
-def file_for(run: Run, target: Target) -> Path:
-    return Path(run.workdir or Path.home(), os.path.expanduser(fill(target.address, of_run(run))))
+def file_for(run: Run, target: Target, job: Job | None) -> Path:
+    name = fill(target.address, of_run(run, job))
+    return Path(run.workdir or Path.home(), os.path.expanduser(name))
 
 
 def with_secrets(target: Target, base: Path) -> tuple[Target, dict[str, str]]:

@@ -11,13 +11,13 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job import Job
 from claude_cron.core.job_file import FIELDS
+from claude_cron.core.target import DEFAULTS
 from claude_cron.store.jobs import JobFile, JobFiles
-from claude_cron.tasks import alerts
 from claude_cron.tasks.from_job import from_job
 from claude_cron.tasks.ledger import Ledger, Links, Parents
 from claude_cron.tasks.privileges import Guard
 from claude_cron.tasks.shapes import Json, Task, read_task
-from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job
+from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, with_defaults
 from claude_cron.tasks.updates import updated
 
 # Fields in which a person may have written entries that a task does not show.
@@ -57,9 +57,7 @@ class Catalog:
 
     def task(self, name: str) -> Json:
         job = self.files.get(name).valid()
-        task = from_job(
-            alerts.without_defaults(self._ledger.without_handlers(job), self.files.base)
-        )
+        task = from_job(self._ledger.without_handlers(job))
         for handlers, key in LINKS.items():
             triggered = self._triggered(job.name, key)
             task[handlers] += [{"type": "trigger_task", "task_id": each} for each in triggered]
@@ -67,7 +65,7 @@ class Catalog:
 
     def add(self, task: Task) -> tuple[JobFile, list[str]]:
         draft, now = self._draft(task, name := slug(task.name)), time.time()
-        notify = alerts.with_defaults(draft.fields.get("notify"), self.files.base)
+        notify = with_defaults(draft.fields.get("notify"))
         fields, links = draft.fields | {"notify": notify}, self._relink(name, draft.followers)
         self._check(self.files.preview(name, front_matter.write(fields, draft.body)), fields, links)
         file = self.files.create(name, fields, draft.body)
@@ -102,9 +100,7 @@ class Catalog:
         return [f"its file is now {kept}, and its executions stay", *self._apply(links)]
 
     def guard(self) -> Guard:
-        return Guard(
-            (file.job for file in self if file.job), self.files.base, self._allow_privileged
-        )
+        return Guard((file.job for file in self if file.job), self._allow_privileged)
 
     def _draft(
         self, task: Task, name: str, folder: str | None = None, excused: list[str] | None = None
@@ -115,7 +111,7 @@ class Catalog:
         return draft
 
     def _difference(self, file: JobFile, old: Draft, new: Draft) -> Edit:
-        job, base = file.valid(), self.files.base
+        job = file.valid()
         changes = {
             key: new.fields.get(key)
             for key in old.fields | new.fields
@@ -125,8 +121,8 @@ class Catalog:
             changes[key] = [*self._unshown(file, key, old), *(changes[key] or ())] or None
         if entries := changes.get("notify"):
             if job.notify is None:
-                changes["notify"] = alerts.with_defaults(entries, base)
-            elif alerts.are_defaults(entries, base):
+                changes["notify"] = with_defaults(entries)
+            elif entries == [DEFAULTS]:
                 changes["notify"] = None
         edit = Edit(job.name, changes, {}, new.body if new.body != old.body else None)
         for key in changes.keys() & {"after", "after_any"}:

@@ -20,11 +20,10 @@ from claude_cron.core.text import count
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
 from claude_cron.store.jobs import JobFiles
-from claude_cron.tasks.alerts import with_defaults
 from claude_cron.tasks.anchoring import anchor
 from claude_cron.tasks.ledger import Ledger, Links, Parents
 from claude_cron.tasks.shapes import Json, read_task
-from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, workdir
+from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, with_defaults, workdir
 
 _JSON_COLUMNS = "task_config", "trigger", "options", "conditions", "on_success", "on_failure"
 _SCRIPT_TIMEOUT = "120s"
@@ -62,7 +61,7 @@ def _write(files: JobFiles, name: str, draft: Draft, links: Links, dry_run: bool
     if files.read(name):
         return f"Kept {files.path(name)}, which was imported before"
     fields = draft.fields | {key: parents.names or None for key, parents in links.items()}
-    fields["notify"] = with_defaults(fields.get("notify"), files.base)
+    fields["notify"] = with_defaults(fields.get("notify"))
     if dry_run:
         return f"Would write {files.path(name)}:\n{front_matter.write(fields, draft.body).rstrip()}"
     file, ledger = files.create(name, fields, draft.body), Ledger(Agenda(History(files.base)))

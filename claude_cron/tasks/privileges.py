@@ -2,12 +2,10 @@
 
 import re
 from collections.abc import Iterable
-from pathlib import Path
 
 from claude_cron.claude.program import has_flag
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
-from claude_cron.tasks.alerts import without_defaults
 
 _BYPASSING_FLAGS = "--dangerously-skip-permissions", "--allow-dangerously-skip-permissions"
 # With these, Claude Code would read other settings, or be another program.
@@ -17,12 +15,12 @@ _REDIRECTING = re.compile(r"HOME|PATH|CLAUDE_CONFIG_DIR|CLAUDE_CODE_MANAGED_\w+"
 class Guard:
     """Protects the jobs that have a privilege, and those whose output reaches one by a chain."""
 
-    def __init__(self, jobs: Iterable[Job], base: Path, allow_privileged: bool) -> None:
-        self._base, self._allow_privileged = base, allow_privileged
+    def __init__(self, jobs: Iterable[Job], allow_privileged: bool) -> None:
+        self._allow_privileged = allow_privileged
         self._feeds: dict[str, str] = {}
         followers = {job.name: job for job in jobs if job.parents}
         for job in followers.values():
-            what = _privilege(job, base)
+            what = _privilege(job)
             parents = list(job.parents) if what else []
             while parents:
                 if (name := parents.pop()) not in self._feeds:
@@ -32,16 +30,15 @@ class Guard:
     def check(self, job: Job, verb: str = "has") -> None:
         if self._allow_privileged:
             return
-        if what := _privilege(job, self._base) or self._feeds.get(job.name):
+        if what := _privilege(job) or self._feeds.get(job.name):
             remedy = "edit its file, or start `claude-cron mcp` with --allow-privileged"
             raise UserError(f"{job.name} {verb} {what}; that is up to the user, who can {remedy}")
 
 
-def _privilege(job: Job, base: Path) -> str | None:
+def _privilege(job: Job) -> str | None:
     arguments = job.claude_args
     modes = [job.permission_mode, *(word.removeprefix("--permission-mode=") for word in arguments)]
-    targets = without_defaults(job, base).notify if "${" in repr(job.notify) else ()
-    sent = job.heartbeat, [target for target in targets or () if target.kind in ("url", "webhook")]
+    sent = job.heartbeat, [each for each in job.notify or () if each.kind in ("url", "webhook")]
     found = {
         "bypassPermissions": "bypassPermissions" in modes or has_flag(arguments, *_BYPASSING_FLAGS),
         "secrets": job.secrets or "${" in repr(sent),

@@ -4,10 +4,11 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.globs import has_wildcard
+from claude_cron.core.target import DEFAULTS
 from claude_cron.tasks import dialect, shapes, templates
 from claude_cron.tasks.gates import as_gates
 from claude_cron.tasks.shapes import Json, Task, filled
@@ -31,6 +32,11 @@ def slug(name: str) -> str:
     if not (words := re.findall(r"\w+", name.lower())):
         raise UserError(f"{name[:60]!r} cannot name a task; use letters, digits and dashes")
     return "-".join(words)[:60].rstrip("-")
+
+
+def with_defaults(handlers: list[Any] | None) -> list[Any] | None:
+    """A job's `notify` replaces the targets in config.yaml, but a task's handlers add to them."""
+    return [*handlers, DEFAULTS] if handlers else None
 
 
 def workdir(task: Task, folder: str) -> str:

@@ -25,6 +25,7 @@ def secret(folder, text):
     [
         ("\ufeffKEY=a\r\n", "a"),
         ("export KEY = a b  # why", "a b"),
+        (r"KEY='a\\b'", r"a\\b"),
         ("KEY: a=b", "a=b"),
         ("KEY=old\nKEY=", ""),
         ('KEY="one\\ntwo\nthree"', "one\ntwo\nthree"),

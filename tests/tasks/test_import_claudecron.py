@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from claude_cron.notify.targets import of_job
 from claude_cron.store.jobs import JobFiles
 from claude_cron.tasks.importer import import_tasks
 
@@ -113,7 +114,10 @@ def test_handlers_stay_handlers_and_keep_the_alerts(home, tools, imported):
     link = {"type": "trigger_task", "task_id": "id-1"}
     handlers = [{"type": "file", "path": "log"}, link]
     jobs, _ = imported({"name": "a", "on_success": handlers}, {"name": "b"})
-    assert [target.address for target in jobs["a"].notify] == ["log", "alerts.log"]
+    assert [target.address for target in of_job(jobs["a"], home.config / "cron")] == [
+        "log",
+        "alerts.log",
+    ]
     assert tools.json("get_task", id="a")["on_success"][1] == link | {"task_id": "b"}
 
 

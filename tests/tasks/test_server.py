@@ -221,3 +221,12 @@ def test_claude_code_is_a_client_but_not_in_a_scheduled_run(cron, home, api):
         cron.execute("planner")
         assert reply in api.requests[-1].tool_results[0]
         assert ("rotate.md" in job_files(home)) == allowed
+
+
+def test_without_a_daemon_a_task_is_retried_and_its_failure_told(tools, home):
+    retry = {"max_attempts": 1, "initial_delay": 10}
+    told = {"type": "file", "path": "{{task_type}}.json", "format": "json"}
+    tools.bash("fails", "false", options={"retry": retry}, on_failure=[told])
+    tools.start("fails")
+    report = home.project / "bash.json"
+    assert '"attempt": 2' in eventually(lambda: report.exists() and report.read_text())

@@ -76,7 +76,7 @@ def test_handlers_add_to_the_default_alerts(tools, home, update, job):
         assert of_job(job(name), base)[1:] == defaults
         task = tools.json("get_task", id=name)
         assert (task["on_success"], task["on_failure"]) == ([LOG], [])
-        assert len(update(name, on_failure=[LOG]).notify) == 4
+        assert len(update(name, on_failure=[LOG]).notify) == 3
         assert update(name, on_success=[], on_failure=[]).notify is None
 
 
