@@ -82,7 +82,7 @@ def crashed(status: int, last_words: str) -> Verdict:
 
 
 def _cut_short(end: End, turn: Turn, limits: Limits) -> Verdict:
-    if end is End.EXITED:
+    if end is End.EXITED and (turn.begun or not turn.dialog):  # or else a person has said no
         return crashed(turn.exit_status or 0, "" if turn.begun else turn.view.above)
     if end is End.TIMEOUT:
         return out_of_time(limits.timeout)

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 
 from claude_cron.claude import program
@@ -30,6 +31,7 @@ def run_loop(job: Job, base: Path, as_json: bool, verbose: bool, interval: float
 
 def run_once(job: Job, base: Path, as_json: bool, verbose: bool) -> int:
     """Returns the exit status."""
+    job = replace(job, mode="restart")  # there is no next run to keep a Claude for
     with _staged(job, base, as_json, verbose) as (runner, journal):
         if not job.from_flags and not Lock.of_job(base, job.name).acquire():
             raise BusyError(f"{job.name} is running; wait, or run `claude-cron stop {job.name}`")

@@ -11,6 +11,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Protocol
 
+from claude_cron.core.text import printable
 from claude_cron.terminal.escapes import is_typing, plain_controls
 from claude_cron.terminal.reactor import Outbox, Reactor
 
@@ -122,7 +123,9 @@ class Mirror:
             termios.tcsetattr(self._fd, termios.TCSANOW, self._cooked)
 
     def _paint(self) -> None:
-        line = b"\x1b[0m\x1b[2K\x1b[?7l%b\x1b[0m\x1b[?7h" % self._status.encode()
+        # Without wrapping, the last column shows whatever is written last.
+        text = self._status + "…" * (len(printable(self._status)) > self._columns)
+        line = b"\x1b[0m\x1b[2K\x1b[?7l%b\x1b[0m\x1b[?7h" % text.encode()
         if len(self._out.pending) <= _MOST_PENDING:
             row = b"\x1b7\x1b[%d;1H%b\x1b8" % (self._rows, line)
             self._out.write(row if self._child else b"\r" + line)

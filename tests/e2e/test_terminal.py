@@ -122,6 +122,22 @@ def test_person_can_trust_the_folder(cron, api, home):
     assert api.prompts == ["go"]
 
 
+def test_person_can_refuse_to_trust_it(cron, home):
+    home.write_state(projects={})
+    terminal = cron.terminal("run", "go")
+    terminal.expect("waiting for you 1m5")
+    terminal.send("\x1b")
+    assert terminal.wait() == 77
+
+
+def test_answer_of_a_long_lived_job_stays_on_the_screen(cron, api):
+    api.replies = [say("the answer")]
+    cron.job("j", "go", type="claude", mode="clear")
+    terminal = cron.terminal("exec", "j")
+    assert terminal.wait() == 0
+    assert "the answer" in terminal.text
+
+
 def test_escape_stops_the_run_and_not_the_loop(cron, api):
     api.replies = [call("Bash", command="touch started; sleep 60", description="d")]
     terminal = cron.terminal("clear", "1s", "go", "--max-runs", 2, "--allowed-tools", "Bash")
