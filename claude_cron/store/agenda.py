@@ -136,7 +136,8 @@ class Agenda:
             )
             last = next(self.history.select(clauses, run.job, run.id), None)
             repeats = last and outcome is last.outcome is Outcome.SKIPPED and last.reason == reason
-            if last and repeats and run.trigger != "request":  # whoever asked for it has its id
+            # Whoever made a request has its id.
+            if last and repeats and last.trigger == run.trigger != "request":
                 self.history.db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
                 last.repeats += run.repeats
                 last.duration_s = max(run.started_at - last.started_at, 0)

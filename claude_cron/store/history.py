@@ -143,6 +143,7 @@ class History:
             os.close(open_private(self.path))
         db = sqlite3.connect(self.path, timeout=10, isolation_level=None)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
+        db.execute("PRAGMA cache_size = 64")  # pages; a loop's would slowly fill with old runs
         if _version(db) != len(MIGRATIONS):
             self._migrate(db)
         return db

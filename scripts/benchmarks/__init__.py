@@ -1,5 +1,6 @@
 """Each module is a suite of scripts/bench, with a `main(repeat)`."""
 
+import subprocess
 import tempfile
 import time
 from contextlib import contextmanager, suppress
@@ -26,6 +27,14 @@ def sandbox():
 def show(measure, figures, target="", met=True):
     verdict = f"  [{target}: {'met' if met else 'MISSED'}]" if target else ""
     print(f"  {measure:<44}{figures}{verdict}", flush=True)
+
+
+def seconds(home, *command, check=True):
+    started = time.perf_counter()
+    streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    done = subprocess.run(command, env=home.env, cwd=home.project, **streams)
+    assert not (check and done.returncode), done
+    return time.perf_counter() - started
 
 
 def cpu_seconds(process):

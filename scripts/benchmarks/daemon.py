@@ -1,28 +1,24 @@
 """The daemon and the commands around it, at the stated sizes and at ten times those."""
 
-import subprocess
 import sys
 import time
 from statistics import median
 
 import psutil
 
-from benchmarks import at_rest, sandbox, show
+from benchmarks import at_rest, sandbox, seconds, show
 from tests.rig.home import CLAUDE_CRON
 
 EMPTY_CLICK = "import click\nclick.group()(lambda: None)(['--help'])"
 
 
-def seconds(user, *command):
-    started = time.perf_counter()
-    subprocess.run(command, env=user.home.env, stdout=subprocess.DEVNULL, check=True)
-    return time.perf_counter() - started
-
-
 def help_time(repeat):
     with sandbox() as (_, user):
         pairs = [
-            (seconds(user, sys.executable, "-c", EMPTY_CLICK), seconds(user, CLAUDE_CRON, "--help"))
+            (
+                seconds(user.home, sys.executable, "-c", EMPTY_CLICK),
+                seconds(user.home, CLAUDE_CRON, "--help"),
+            )
             for _ in range(3 * repeat)
         ]
     floor, ours = map(median, zip(*pairs, strict=True))
@@ -63,8 +59,8 @@ def flood():
     with sandbox() as (_, user):
         script = "yes a line of a build log | head -c 50000000"
         user.job("flood", script)
-        floor = seconds(user, "sh", "-c", f"{script} | cat")
-        ours = seconds(user, CLAUDE_CRON, "exec", "flood")
+        floor = seconds(user.home, "sh", "-c", f"{script} | cat")
+        ours = seconds(user.home, CLAUDE_CRON, "exec", "flood")
     show("exec, 50 MB of shell output", f"through cat {floor:.3f} s, ours {ours:.3f} s")
 
 

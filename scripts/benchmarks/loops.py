@@ -12,7 +12,7 @@ from statistics import median
 import pexpect
 from _setup import install_apart
 
-from benchmarks import at_rest, sandbox, show
+from benchmarks import at_rest, sandbox, seconds, show
 from tests.rig.home import CLAUDE_CRON
 
 
@@ -32,9 +32,9 @@ class BareTui:
         )
         self.child.delaybeforesend = self.child.ptyproc.delayafterclose = 0
 
-    def pump(self, seconds=60, until=None):
+    def pump(self, patience=60, until=None):
         """Until a hook fires, the text shows, the process ends or the time is up."""
-        deadline = time.time() + seconds
+        deadline = time.time() + patience
         while (left := deadline - time.time()) > 0:
             ready = select.select([self.child.child_fd, self.events], [], [], left)[0]
             if self.events in ready:
@@ -103,6 +103,22 @@ def one_run(repeat):
         show("  with a 200 KB prompt", f"ours {large:.3f} s")
 
 
+def job_run(repeat):
+    """A job's Claude also gets the tools for its summary and memory."""
+    with sandbox() as (_, user):
+        for driver in "tui", "print":
+            user.job(driver, "hi", type="claude", driver=driver)
+        ways = {
+            "claude -p": (user.home.bin / "claude", "-p", "hi"),
+            "run --driver print": (CLAUDE_CRON, "run", "--driver=print", "hi"),
+            "exec, driver: print": (CLAUDE_CRON, "exec", "print"),
+            "exec, driver: tui": (CLAUDE_CRON, "exec", "tui"),
+        }
+        rounds = [[seconds(user.home, *way) for way in ways.values()] for _ in range(repeat)]
+    for name, times in zip(ways, zip(*rounds, strict=True), strict=True):
+        show(name, f"{median(times):.3f} s")
+
+
 def clear_tick(repeat):
     with sandbox() as (api, user):
         tui, floors = BareTui(user.home), []
@@ -144,5 +160,6 @@ def between_runs():
 
 def main(repeat):
     one_run(repeat)
+    job_run(repeat)
     clear_tick(repeat)
     between_runs()

@@ -5,6 +5,7 @@ from datetime import datetime
 import pytest
 
 from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
 from claude_cron.daemon.crew import Crew
 from claude_cron.daemon.scheduler import Scheduler
 from claude_cron.store.agenda import Agenda
@@ -142,3 +143,11 @@ def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench,
     crew.dispatch(bench.agenda.queued(), bench.scheduler.jobs, None, at("01 10:30"))
     (run,) = bench.agenda.history.latest(9)
     assert (run.outcome, run.workdir) == ("missed", "/srv")
+
+
+def test_skips_share_a_record_only_with_their_own_kind(bench):
+    for due, trigger in enumerate(["retry", "schedule", "schedule"], 1):
+        bench.agenda.pass_over(
+            Run(job="j", trigger=trigger, started_at=due), Outcome.SKIPPED, "held"
+        )
+    assert [run.repeats for run in bench.agenda.history.latest(9)] == [1, 2]
