@@ -1,6 +1,8 @@
 """One Claude Code process in a pseudo-terminal, followed turn by turn."""
 
+import os
 import re
+import signal
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
@@ -17,6 +19,8 @@ from claude_cron.terminal.child import Child, Viewer
 from claude_cron.terminal.reactor import Reactor, Stop
 
 TYPING_PAUSE = 1.5
+LOOK_AGAIN = 0.5
+WORTH_A_REDRAW = 1 << 18  # bytes of output that nobody has had to look at
 
 
 class Session:
@@ -33,7 +37,7 @@ class Session:
         self._reactor, self._spool, self._account = reactor, spool, account
         self._viewer, self._report = viewer, report
         self._keyboard = Keyboard(reactor, child, spool, signals)
-        self._opened_at = monotonic()
+        self._opened_at = self._redraw_asked_at = monotonic()
         self.child, self.signals = child, signals
 
     @property
@@ -137,7 +141,9 @@ class Session:
             if self._viewer.typed_at != typed_at:
                 typed_at = self._viewer.typed_at
                 signals.queue.append(events.Typed())
-            if signals.state != "busy" and signals.view != turn.view:
+            if signals.state == "busy":
+                self._skip_ahead()
+            elif signals.view != turn.view:
                 signals.queue.append(events.Seen(signals.view))
                 self._notice_unknown_command(prompt)
             if self.child.exit_status is not None:
@@ -154,6 +160,19 @@ class Session:
                 return state.then
             longest = 0.05 if state.phase in (Phase.SENT, Phase.SETTLING) else 2
             self._reactor.step(min(state.deadline - now, signals.patience, longest))
+            if signals.has_hooks and signals.state == "busy" and not turn.stop:
+                # A hook will tell of the end, so each piece of output is no reason to look.
+                self._reactor.wait(self._has_news, min(state.deadline - monotonic(), LOOK_AGAIN))
+
+    def _has_news(self) -> bool:
+        return self._spool.has_news or not self.alive
+
+    def _skip_ahead(self) -> None:
+        """Have the screen drawn anew, as after Ctrl+Z: that is far less to parse than its past."""
+        if self.child.screen.backlog > WORTH_A_REDRAW and monotonic() > self._redraw_asked_at + 2:
+            self._redraw_asked_at = monotonic()
+            with suppress(OSError):
+                os.killpg(self.child.pid, signal.SIGCONT)
 
     def _notice_unknown_command(self, prompt: str | None) -> None:
         """Some releases say so only on the screen."""

@@ -82,6 +82,10 @@ class Spool:
         """Leave text for the editor."""
         self.write("outgoing", text)
 
+    @property
+    def has_news(self) -> bool:
+        return bool(self._names)
+
     def take(self) -> Iterator[tuple[float, dict[str, Any]]]:
         """The payloads that have arrived, each with the time it was written."""
         self._read()

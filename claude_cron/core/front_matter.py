@@ -5,7 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from ruamel.yaml import YAML, events
+from ruamel.yaml import events
+from ruamel.yaml.cyaml import CParser  # type: ignore[attr-defined]
 from ruamel.yaml.error import YAMLError
 
 _FENCED = re.compile(r"\s*---[ \t]*\n(.*?)^[ \t]*---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
@@ -14,7 +15,6 @@ _PLAIN = re.compile(r"[\w~/][\w~/.+-]*( [\w~/.+-]+)*")
 _CURLY_QUOTED = re.compile(r"[“„][^“”]*[”“]|‘[^‘’]*’")
 _NULLS = "", "null", "Null", "NULL"
 MOST_VALUES, DEEPEST = 10_000, 10
-_YAML = YAML(typ="safe")
 
 
 class LineError(ValueError):
@@ -98,7 +98,7 @@ class _Reader:
     """Builds values from the parser's events, which keeps their size and depth in our hands."""
 
     def __init__(self, header: str, first_line: int, offset: int) -> None:
-        self._events = iter(list(_bounded(_YAML.parse(header), first_line)))
+        self._events = iter(list(_bounded(iter(CParser(header).get_event, None), first_line)))
         self._first_line, self._offset = first_line, offset
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._values = self._end = 0

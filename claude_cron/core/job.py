@@ -52,7 +52,9 @@ class Option(NamedTuple):
 
 def option(default: Any, kind: Kind, help: str, scope: Scope = Scope.ANYWHERE) -> Any:
     metadata = {"option": Option(kind, help, scope)}
-    return field(default_factory=lambda: default, metadata=metadata)
+    if isinstance(default, dict):
+        return field(default_factory=dict, metadata=metadata)
+    return field(default=default, metadata=metadata)
 
 
 def file_field(default: Any, kind: Kind, help: str) -> Any:

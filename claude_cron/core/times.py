@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import datetime, time, timedelta, tzinfo
+from functools import lru_cache
 
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _PART = re.compile(rf"({_NUMBER})\s*([a-zµ]+)(?:,|\s|and\b)*", re.IGNORECASE)
@@ -10,6 +11,7 @@ _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::(\d\d))?\s*([ap]m)?", re.IGNORECA
 LONGEST = 10 * 365 * 86400
 
 
+@lru_cache
 def parse_duration(text: str) -> float:
     """Seconds in `30s`, `1.5h`, `1h30m`, `2 hours` or a bare number."""
     text = text.strip()

@@ -167,7 +167,8 @@ class JobFiles:
 
 def _text(path: Path) -> str:
     with open(os.open(path, os.O_RDONLY | getattr(os, "O_NONBLOCK", 0)), "rb") as file:
-        return decode(file.read(MAX_FILE_BYTES + 1) or b"")
+        size = min(os.fstat(file.fileno()).st_size, MAX_FILE_BYTES)
+        return decode(file.read(size + 1) or b"")
 
 
 def _stamp(path: str) -> tuple[int, ...]:

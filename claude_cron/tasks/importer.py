@@ -39,11 +39,12 @@ class Imported(NamedTuple):
 def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
     tasks, done = read_tasks(database, files, os.getcwd()), 0
+    ledger = Ledger(Agenda(History(files.base)))
     for name, draft, links, problem in tasks:
         try:
             if draft is None:
                 raise UserError(problem)
-            say(_write(files, name, draft, links, dry_run))
+            say(_write(files, ledger, name, draft, links, dry_run))
         except UserError as error:
             say(f"Could not import {name}: {error}")
             continue
@@ -57,14 +58,16 @@ def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[
     return int(done < len(tasks))
 
 
-def _write(files: JobFiles, name: str, draft: Draft, links: Links, dry_run: bool) -> str:
+def _write(
+    files: JobFiles, ledger: Ledger, name: str, draft: Draft, links: Links, dry_run: bool
+) -> str:
     if files.read(name):
         return f"Kept {files.path(name)}, which was imported before"
     fields = draft.fields | {key: parents.names or None for key, parents in links.items()}
     fields["notify"] = with_defaults(fields.get("notify"))
     if dry_run:
         return f"Would write {files.path(name)}:\n{front_matter.write(fields, draft.body).rstrip()}"
-    file, ledger = files.create(name, fields, draft.body), Ledger(Agenda(History(files.base)))
+    file = files.create(name, fields, draft.body)
     ledger.note_creation(name, time.time())
     ledger.note_parents(name, links)
     return f"Wrote {file.path}"

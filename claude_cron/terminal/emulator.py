@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import count
 
 import pyte
-from pyte.screens import Margins
+from pyte.screens import Char, Margins
 from wcwidth import wcwidth
 
 _IGNORED = re.compile(
@@ -14,7 +15,9 @@ _IGNORED = re.compile(
     r"|\x1b\[[0-?]*[ -/]+[@-~]"
     r"|\x1b(?:[P_^X]|\](?![02];))[^\x07\x1b]*(?:\x07|\x1b\\)"  # strings, other than titles
 )
-_MISSING = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST])")
+# What pyte lacks. And a move to a column with the word after it, of which most output consists.
+_OWN = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST]|[1-9]\d{0,3}G[ -~]*)")
+_CELLS = {chr(code): Char(chr(code)) for code in range(128)}
 
 
 class Emulator(pyte.Screen):
@@ -24,18 +27,32 @@ class Emulator(pyte.Screen):
         self._behind: tuple[list[str], int, int] | None = None
 
     def feed(self, output: str) -> None:
-        for index, piece in enumerate(_MISSING.split(_IGNORED.sub("", output))):
+        for index, piece in enumerate(_OWN.split(_IGNORED.sub("", output))):
+            if not piece:
+                continue
             if index % 2 == 0:
                 with suppress(TypeError, ValueError):  # pyte's way to refuse odd parameters
                     self._stream.feed(piece)
+            elif "G" in piece:
+                column, _, word = piece.partition("G")
+                self.cursor.x = min(int(column), self.columns) - 1
+                self.draw(word)
             elif piece.startswith("?"):
                 self._switch(alternate=piece.endswith("h"))
             else:
                 self._scroll(int(piece[:-1] or 1), up=piece.endswith("S"))
 
     def draw(self, data: str) -> None:
-        # After most characters without a width, pyte drops the rest of the text.
-        super().draw(data if data.isascii() else "".join(c for c in data if wcwidth(c) > 0))
+        cursor = self.cursor
+        if data.isascii() and cursor.x + len(data) <= self.columns:  # five times as fast
+            self.buffer[cursor.y].update(zip(count(cursor.x), map(_CELLS.__getitem__, data)))
+            cursor.x += len(data)
+        else:  # after most characters without a width, pyte drops the rest of the text
+            super().draw("".join(c for c in data if wcwidth(c) > 0))
+
+    @property
+    def is_alternate(self) -> bool:
+        return self._behind is not None
 
     def text(self) -> list[str]:
         return [self._row(y) for y in range(self.lines)]

@@ -19,6 +19,7 @@ _CTRL_C, _CTRL_Z = b"\x03", b"\x1a"
 _WHOLE_SCREEN_SCROLLS = re.compile(rb"\x1b\[(\d*);?r")
 _MAY_ERASE_OUR_ROW = re.compile(rb"\x1b\[(?:[023]?J|\?1049[hl])")
 _SWITCH_SCREEN = re.compile(rb"\x1b\[\?1049([hl])")
+_CONCERNS_US = re.compile(rb"\x1b\[[\d;]*+(?:[rJ]|\?1049)")  # any of those, in one pass
 # Every mode that a full-screen program may have left on.
 _PLAIN_KEYS = b"\x1b[<99u\x1b[>4m"
 _PLAIN_MODES = b"".join(
@@ -86,6 +87,9 @@ class Mirror:
 
     def show(self, output: bytes) -> None:
         if len(self._out.pending) > _MOST_PENDING:  # the terminal has stalled; the loop must not
+            return
+        if not _CONCERNS_US.search(output):
+            self._out.write(output)
             return
         if switches := _SWITCH_SCREEN.findall(output):
             self._alternate = switches[-1] == b"h"

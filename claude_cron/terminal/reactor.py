@@ -3,7 +3,6 @@
 import math
 import os
 import select
-import selectors
 import signal
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ from time import monotonic
 
 STOP_PATIENCE = 0.55  # how long anything may take to wind down once the user says stop
 LONGEST_SLEEP = 60  # a timeout does not count a suspend, so the wall clock needs a look
+_Handlers = dict[int, Callable[[], None]]  # by descriptor
 
 
 class Stop(Exception):
@@ -19,9 +19,8 @@ class Stop(Exception):
 
 class Reactor:
     def __init__(self) -> None:
-        # Of the selectors, only `select` takes terminals on macOS and plain files on Linux.
-        self._selector = selectors.SelectSelector()
-        self._handlers: dict[int, dict[int, Callable[[], None]]] = {}
+        self._readers: _Handlers = {}
+        self._writers: _Handlers = {}
         self._signals: dict[int, Callable[[], object]] = {}
         self._children: dict[int, Callable[[int], None]] = {}
         self._alarms: dict[Callable[[], None], float] = {}
@@ -40,10 +39,10 @@ class Reactor:
             self.on_signal(signal.SIGHUP, lambda: self.stop("SIGHUP"))
 
     def on_readable(self, fd: int, handler: Callable[[], None] | None) -> None:
-        self._set_handler(fd, selectors.EVENT_READ, handler)
+        _set_handler(self._readers, fd, handler)
 
     def on_writable(self, fd: int, handler: Callable[[], None] | None) -> None:
-        self._set_handler(fd, selectors.EVENT_WRITE, handler)
+        _set_handler(self._writers, fd, handler)
 
     def on_signal(self, number: int, handler: Callable[[], object]) -> None:
         self._signals[number] = handler
@@ -116,29 +115,28 @@ class Reactor:
 
     def _dispatch(self, timeout: float) -> None:
         alarm = min(self._alarms.values(), default=math.inf) - monotonic()
-        for key, ready in self._selector.select(max(min(timeout, alarm, LONGEST_SLEEP), 0)):
-            for event in selectors.EVENT_READ, selectors.EVENT_WRITE:
-                if ready & event and (handler := self._handlers.get(key.fd, {}).get(event)):
+        timeout = max(min(timeout, alarm, LONGEST_SLEEP), 0)
+        # Unlike its successors, `select` takes terminals on macOS and plain files on Linux.
+        readable, writable, _ = select.select(self._readers, self._writers, (), timeout)
+        for handlers, ready in (self._readers, readable), (self._writers, writable):
+            for fd in ready:
+                if handler := handlers.get(fd):
                     handler()
         for handler in [each for each, due in self._alarms.items() if due <= monotonic()]:
             del self._alarms[handler]
             handler()
 
-    def _set_handler(self, fd: int, event: int, handler: Callable[[], None] | None) -> None:
-        handlers = self._handlers.pop(fd, {})
-        if handlers:
-            self._selector.unregister(fd)
-        handlers.pop(event, None)
-        if handler:
-            handlers[event] = handler
-        if handlers:
-            self._handlers[fd] = handlers
-            self._selector.register(fd, sum(handlers))
-
     def _take_signals(self) -> None:
         for number in set(os.read(self._signal_pipe, 4096)):
             if handler := self._signals.get(number):
                 handler()
+
+
+def _set_handler(handlers: _Handlers, fd: int, handler: Callable[[], None] | None) -> None:
+    if handler:
+        handlers[fd] = handler
+    else:
+        handlers.pop(fd, None)
 
 
 class Outbox:
@@ -148,7 +146,8 @@ class Outbox:
         self._reactor = reactor
         self._fd = fd
         # A descriptor shared with the user's shell must stay blocking, so it gets safe portions.
-        self._portion = select.PIPE_BUF if os.get_blocking(fd) else 1 << 16
+        self._may_block = os.get_blocking(fd)
+        self._portion = select.PIPE_BUF if self._may_block else 1 << 16
         self.pending = bytearray()
         self.broken = False
 
@@ -165,10 +164,13 @@ class Outbox:
         self.pending.clear()
         self._reactor.on_writable(self._fd, None)
 
+    def _has_room(self) -> bool:
+        return bool(select.select([], [self._fd], [], 0)[1])
+
     def _flush(self) -> None:
         try:
             with suppress(BlockingIOError):
-                while self.pending and select.select([], [self._fd], [], 0)[1]:
+                while self.pending and (not self._may_block or self._has_room()):
                     del self.pending[: os.write(self._fd, self.pending[: self._portion])]
         except ConnectionError:
             self.close()

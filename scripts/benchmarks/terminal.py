@@ -1,6 +1,8 @@
 """The mirror, beside the same TUI on the same terminal without it."""
 
 import json
+import keyword
+import random
 import select
 import signal
 import time
@@ -43,7 +45,9 @@ def keystrokes(repeat):
 
 def streaming():
     with sandbox() as (api, user):
-        text = "".join(f"- item {n}: {'some words of an answer ' * 8}\n" for n in range(700))
+        chance, words = random.Random(0), keyword.kwlist
+        lines = (" ".join(chance.choices(words, k=chance.randint(5, 40))) for _ in range(700))
+        text = "".join(f"- item {n}: {line}\n" for n, line in enumerate(lines))
         api.replies = [say(text, pace=0.1)]
         terminal = user.terminal("clear", "1h", "hi", rows=80, columns=300)
         terminal.expect("item 5:")

@@ -13,6 +13,8 @@ DRAWINGS = {
     "scroll up": ("1\r\n2\r\n3\x1b[2S", ["3", "", ""]),
     "scroll down in a region": ("1\r\n2\r\n3\x1b[1;2r\x1b[T", ["", "1", "3"]),
     "alternate screen": ("shell\x1b[?1049h\x1b[Hfull screen\x1b[?1049l!", ["shell!", "", ""]),
+    "columns": ("\x1b[3Gab\x1b[99Gcd\x1b[2GG", [f"  ab{' ' * 15}c", "dG", ""]),
+    "erase": ("\x1b[?1049hold\x1b[1;2r\x1b[2J\x1b[H1\r\n2\r\n3", ["2", "3", ""]),
     "half of a wide character": ("日本\rx", ["x本", "", ""]),
 }
 
@@ -37,7 +39,17 @@ def test_screen_is_the_same_however_output_is_cut(outputs, size):
     assert draw(*(data[n : n + size] for n in range(0, len(data), size))) == draw(data)
 
 
-@given(st.text(st.sampled_from("\x1b[]?;09:HJKSTr@PLMX\\\x07\r\n日")))
+def test_what_an_erase_has_covered_is_never_parsed():
+    screen = Screen(3, 20)
+    screen.feed(b"\x1b[?1049h")
+    assert screen.lines == [""] * 3
+    screen.feed(b"\x1b]0;title\x07" + b"old" * 10_000)
+    screen.feed(b"\x1b[2J\x1b[Hnew")
+    assert screen.backlog < 30
+    assert (screen.title, screen.lines) == ("title", ["new", "", ""])
+
+
+@given(st.text(st.sampled_from("\x1b[]?;09:GHJKSTr@PLMX\\\x07\r\n日")))
 def test_no_output_breaks_it(output):
     assert len(draw(output.encode())) == 3
 
