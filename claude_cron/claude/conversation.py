@@ -24,6 +24,7 @@ class Conversation:
         # One of the user's own comes with a past, which is none of this run's doing.
         self._since = 0 if ours else since
         self._in_the_past = False
+        self._kept_for = 0.0  # once it has stepped back
 
     @property
     def exists(self) -> bool:
@@ -43,13 +44,16 @@ class Conversation:
             for row in self._new_rows(path):
                 with suppress(AttributeError, KeyError, TypeError, ValueError):  # a new format
                     self._add(row, main=path == self.path)
-        return sum(self._offsets.values()) > before
+        if (grown := sum(self._offsets.values()) > before) and self._kept_for:
+            self.step_back(self._kept_for)  # rows also come long after a turn
+        return grown
 
     def step_back(self, kept_for: float) -> None:
         """Date it before the folder's newest other one, since `claude -c` goes by that date.
 
         Claude Code's clean-up does too, so this stays well within the time it keeps transcripts.
         """
+        self._kept_for = kept_for
         with suppress(OSError, ValueError):
             if self.ours and self.path:
                 others = set(self.path.parent.glob("*.jsonl")) - {self.path}

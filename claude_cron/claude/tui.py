@@ -96,9 +96,7 @@ class Tui:
 
     def follow(self) -> Verdict:
         """See such a turn to its end."""
-        verdict = self._follow(None)
-        self.step_back()
-        return verdict
+        return self._follow(None)
 
     def hang_up(self) -> None:
         """End the process, and keep the conversation."""
@@ -120,10 +118,6 @@ class Tui:
         if self._conversation and self.can_resume:
             run.session_id, run.transcript = self._conversation.id, str(self._conversation.path)
         self._release()
-        self.step_back()
-
-    def step_back(self) -> None:
-        """Have `claude -c` open the user's own conversation, though ours goes on."""
         if self._conversation:
             self._conversation.step_back(self._settings.transcripts_kept_for)
 

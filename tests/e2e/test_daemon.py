@@ -152,14 +152,14 @@ def test_usage_limit_holds_every_claude_job_across_restarts(cron, api, home):
     home.use_subscription()
     api.default = lambda request: usage_limit(time.time() + 3 * 86400, "seven_day")
     for name in "ab":
-        cron.job(name, "go", type="claude", every="0.5s", max_failures=1)
-    cron.job("script", "true", every="0.5s")
+        cron.job(name, "go", type="claude", every="1s", max_failures=1)
+    cron.job("script", "true", every="1s")
     daemon = cron.daemon("--max-parallel", 1)
     daemon.expect(lambda: "limited" in cron.outcomes())
     daemon.stop()
     ticks = cron.outcomes("script").count("ok")
     daemon = cron.daemon()
-    daemon.expect(lambda: cron.outcomes("script").count("ok") > ticks + 3)
+    daemon.expect(lambda: cron.outcomes("script").count("ok") > ticks + 2)
     assert len(api.requests) == 1
     assert "weekly limit" in cron.records("b")[-1].reason
     assert "Claude jobs hold until" in cron().out

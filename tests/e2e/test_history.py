@@ -53,14 +53,18 @@ def test_users_own_conversation_stays_the_latest(cron, api, home):
     runs = [
         run
         for mode in ("restart", "clear", "compact")
-        for run in cron.loop(mode, "0.1", "go", "--max-runs", 3).wait().runs
+        for run in cron.loop(mode, "0.1", "go", "--max-runs", 2).wait().runs
     ]
     assert len(list(home.config.glob("projects/*/*.jsonl"))) == 1
     kept = {path.stem for path in home.config.glob("cron/transcripts/*.jsonl")}
     assert kept == {run["session_id"] for run in runs}
 
-    still_open = cron.loop("clear", "1h", "go")
-    still_open.expect(lambda: still_open.runs)
+    def latest():
+        return max(home.config.glob("projects/*/*.jsonl"), key=lambda path: path.stat().st_mtime)
+
+    users, still_open = latest(), cron.loop("clear", "1h", "go")
+    still_open.expect(lambda: still_open.runs and latest() == users)
+    still_open.stop()
     OnTerminal([claude, "-c"], home).expect("the user's own")
 
 

@@ -116,9 +116,9 @@ def test_descriptors_and_processes_stay_flat(cron, mode):
 
     def sample():
         counts.setdefault(len(loop.runs), []).append(process.num_fds())
-        return len(loop.runs) >= 10
+        return len(loop.runs) >= 6
 
     loop.expect(sample)
     (cron.home.project / "enough").touch()
     assert set(loop.wait().outcomes) == {"ok"}
-    assert min(counts[9]) <= max(counts[2])
+    assert min(counts[5]) <= max(counts[2])

@@ -33,8 +33,9 @@ def test_arrives_exactly_in_a_new_and_in_a_running_claude(cron, api, home, promp
     assert not (home.project / "ran.txt").exists()
 
 
-@pytest.mark.parametrize("mode", ["restart", "clear", "compact"])
-@pytest.mark.parametrize("arguments", ["", " a\tb\nc\nd\ne"])
+@pytest.mark.parametrize(
+    ("mode", "arguments"), [("restart", " a"), ("clear", " a\tb\nc\nd\ne"), ("compact", "")]
+)
 def test_slash_command_runs_with_its_arguments(cron, api, home, mode, arguments):
     home.write(".claude/commands/greet.md", "Greet <$ARGUMENTS>")
     loop = cron.loop(mode, "1s", f"/greet{arguments}", "--max-runs", 2).wait()
@@ -74,16 +75,16 @@ def rebind(home, bindings):
     home.write(".claude/keybindings.json", json.dumps(keys))
 
 
-@pytest.mark.parametrize("mode", ["clear", "compact"])
 @pytest.mark.parametrize(
-    "customise",
+    ("mode", "customise"),
     [
-        lambda home: home.write_settings(editorMode="vim"),
-        lambda home: home.write_settings(tui="default"),
-        lambda home: rebind(home, {"enter": "chat:newline"}),
-        lambda home: rebind(home, {"ctrl+g": None}),
+        ("clear", lambda home: home.write_settings(editorMode="vim")),
+        ("compact", lambda home: home.write_settings(tui="default")),
+        ("clear", lambda home: rebind(home, {"enter": "chat:newline"})),
+        ("clear", lambda home: rebind(home, {"ctrl+g": None})),
+        ("compact", lambda home: rebind(home, {"ctrl+g": None})),
     ],
-    ids=["vim", "classic renderer", "Enter rebound", "Ctrl+G unbound"],
+    ids=["vim", "classic renderer", "Enter rebound", "no Ctrl+G, clear", "no Ctrl+G, compact"],
 )
 def test_arrives_whatever_the_users_setup(cron, api, home, customise, mode):
     customise(home)

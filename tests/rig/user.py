@@ -21,10 +21,11 @@ PATIENCE = 90
 
 
 def eventually(check, patience=PATIENCE, context=lambda: ""):
-    deadline = time.monotonic() + patience
+    began = time.monotonic()
     while not (result := check()):
-        assert time.monotonic() < deadline, f"it never happened\n{context()}"
-        time.sleep(0.02)
+        waited = time.monotonic() - began
+        assert waited < patience, f"it never happened\n{context()}"
+        time.sleep(min(0.02 + waited / 20, 0.2))
     return result
 
 
