@@ -158,7 +158,7 @@ def next_due(job: Job, state: JobState) -> float:
 
 
 def _why_missed(job: Job, plan: rules.Plan) -> str:
-    why = "the daemon was not running, or the machine was asleep"
+    why = "the daemon was not running, the machine was asleep, or the disk was full"
     if plan.run is not None:
         return f"{why}; only the latest time is caught up"
     limit = f"is {format_duration(job.catch_up)}" if job.catch_up else "is off"

@@ -5,6 +5,7 @@ import json
 import os
 import sqlite3
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -44,6 +45,7 @@ class Journal:
         self.redact = Redactor()
         self._output_kept = 0
         self._run: Run | None = None
+        self._unsaved: deque[Run] = deque(maxlen=1000)  # until the disk has room again
         self._complained = False
         self.lease = Lease(base, job)
         self.agenda = Agenda(self.history)
@@ -66,6 +68,8 @@ class Journal:
                 self.courier.await_first_attempts(DELIVERY_PATIENCE)
 
     def close(self) -> None:
+        with self._storing():
+            self._save_ended()
         with self._storing():
             self.lease.give_up()
 
@@ -114,11 +118,13 @@ class Journal:
     def end(self, run: Run, verdict: Verdict, job: Job) -> None:
         run.conclude(verdict, now := time.time(), self.redact)
         run.last_straw = self.redact(run.last_straw)
+        self._unsaved.append(run)
         with self._storing():
-            with self.agenda.transaction():
-                self.history.save(run)
-                if run.id and self._expects_delivery and run.will_be_retried(job):
+            if run.id and self._expects_delivery and run.will_be_retried(job):
+                with self.agenda.transaction():
+                    self.history.save(run)
                     self._deliveries.expect(run.id, [])
+            self._save_ended()
             self.courier.summon()
             if run.trigger == "hand":  # another job may follow it
                 Inbox(self.base).wake_daemon()
@@ -167,6 +173,11 @@ class Journal:
             for each in [path] if path else map(Path, glob.glob(transcript)):
                 Transcripts(self.base).put_away(each)
             self.lease.remove(transcript)
+
+    def _save_ended(self) -> None:
+        while self._unsaved:
+            self.history.save(self._unsaved[0])
+            self._unsaved.popleft()
 
     def _recipients(self, job: Job) -> list[Target]:
         try:

@@ -50,7 +50,10 @@ MIGRATIONS = [
     """,
 ]
 _COLUMNS = [field.name for field in fields(Run)]
-CUT_OFF = "cut off: claude-cron was killed, or the machine went down; check what it left half done"
+CUT_OFF = (
+    "cut off: claude-cron was killed, the machine went down, or the disk was too full for its "
+    "outcome; check what it left half done"
+)
 
 
 class Line(NamedTuple):

@@ -2,9 +2,12 @@
 
 import sqlite3
 import stat
+from operator import itemgetter
 
 from tests.rig.api import call, say
 from tests.rig.user import OnTerminal
+
+NUMBER = itemgetter("run")
 
 
 def test_history_and_logs(cron, api, home):
@@ -81,6 +84,10 @@ def test_history_that_cannot_be_written_does_not_end_the_loop(cron, home):
     with sqlite3.connect(home.config / "cron/history.db") as db:
         full = "SELECT raise(FAIL, 'database or disk is full')"
         db.execute(f"CREATE TRIGGER no_room BEFORE INSERT ON runs BEGIN {full}; END")
-    loop = cron.loop("clear", "0.1", "go", "--max-runs", 2).wait()
-    assert (loop.outcomes, loop.status) == (["ok", "ok"], 0)
-    assert loop.err.count("disk is full") == 2
+    loop = cron.loop("clear", "0.1", "go")
+    loop.expect(lambda: len(loop.runs) >= 2)
+    assert (loop.outcomes[:2], cron.outcomes()) == (["ok", "ok"], [])
+    assert loop.err.count("disk is full") >= 2
+    with db:
+        db.execute("DROP TRIGGER no_room")
+    assert loop.stop().outcomes == [run["outcome"] for run in sorted(cron.history(), key=NUMBER)]
