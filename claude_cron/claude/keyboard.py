@@ -52,7 +52,7 @@ class Keyboard:
 
         for attempt in range(3):
             if self._shows(text) and not self._signals.is_busy:
-                plain = attempt == 0 or SEND_AGAIN in "".join(self._child.screen.lines)
+                plain = attempt != 1 or SEND_AGAIN in "".join(self._child.screen.lines)
                 self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
             if self._wait(taken, 1 + 2 * attempt):
                 return True
@@ -96,7 +96,9 @@ class Keyboard:
         view = self._signals.view
         if self._signals.state == "waiting" or view.shell_mode:
             return False
-        shown = view.box if view.box is not None else re.split("─{3,}[^─]*$", view.above)[0]
+        shown = view.box or ""
+        if view.box is None and (len(text) > 200 or "\n" in text):  # or it is last time's echo
+            shown = re.split("─{3,}[^─]*$", view.above)[0]
         tail = _letters(text[-200:])[-20:]
         if tail and _letters(shown).endswith(tail):
             return True

@@ -121,6 +121,9 @@ class Worker:
         try:
             job = self._runner.job if self._runner else self._read_job()
         except UserError as error:
+            if not JobFiles(self._base).read(self._name):
+                self._agenda.pass_over(run, Outcome.SKIPPED, "the job was removed")
+                return
             self._journal.note(f"missed: {error}")
             self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
             return

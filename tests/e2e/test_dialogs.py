@@ -64,7 +64,7 @@ def test_at_start_up_it_ends_the_loop_at_once(cron, api, home, named):
 def test_dialog_that_we_do_not_know(cron):
     run = cron.run("/config")
     assert run["outcome"] == "blocked"
-    assert "Auto-compact" in run["screen"]
+    assert "Config" in run["screen"]
 
 
 @pytest.mark.since("2.1.358")

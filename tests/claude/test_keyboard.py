@@ -1,0 +1,27 @@
+from unittest.mock import Mock
+
+import pytest
+
+from claude_cron.claude.keyboard import Keyboard
+from claude_cron.claude.wording import read_screen
+
+RULE = "─" * 20
+
+
+@pytest.mark.parametrize(
+    ("lines", "text", "is_ready"),
+    [
+        (["❯ /clear", RULE, "❯ /clear", RULE], "/clear", True),
+        (["❯ /clear", RULE], "/clear", False),  # the box is not back from the editor yet
+        (["  two", "  three", RULE], "one\ntwo\nthree", True),
+    ],
+)
+def test_text_is_ready_to_send_only_once_the_box_shows_it(lines, text, is_ready):
+    signals = Mock(view=read_screen([RULE, "❯ ", RULE]), state="idle")
+
+    def edit(keys):
+        signals.replaced, signals.view = "", read_screen(lines)
+
+    reactor = Mock(wait=lambda done, timeout, poll: done())
+    keyboard = Keyboard(reactor, Mock(send=edit, exit_status=None), Mock(), signals)
+    assert keyboard.put(text) == is_ready
