@@ -13,7 +13,7 @@ RULE = "─" * 20
     [
         (["❯ /clear", RULE, "❯ /clear", RULE], "/clear", True),
         (["❯ /clear", RULE], "/clear", False),  # the box is not back from the editor yet
-        (["  two", "  three", RULE], "one\ntwo\nthree", True),
+        (["  and only the last line shows", RULE], "tall\nand only the last line shows", True),
     ],
 )
 def test_text_is_ready_to_send_only_once_the_box_shows_it(lines, text, is_ready):
