@@ -101,7 +101,7 @@ class View(NamedTuple):
 
     @property
     def has_reply(self) -> bool:
-        return bool(re.search(r"^ *[●⏺⎿]", self.above, re.MULTILINE))
+        return bool(re.search(r"^(?: *⎿|[●⏺])", self.above, re.MULTILINE))
 
     @property
     def last_reply(self) -> str:

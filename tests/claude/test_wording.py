@@ -31,3 +31,9 @@ def test_words_above_a_dialog_do_not_name_it():
 
 def test_shell_mode():
     assert read_screen([RULE, "! ls", RULE]).shell_mode
+
+
+def test_hint_at_the_right_edge_is_no_reply():
+    box = ["─" * 40, "❯ ", "─" * 40]
+    assert not read_screen([f"{'● high · /effort':>40}", *box]).has_reply
+    assert read_screen(["● done", *box]).has_reply
