@@ -21,6 +21,8 @@ class Reply:
     status: int = 200
     error: str = "api_error"
     headers: dict = field(default_factory=dict)
+    page: str = ""  # sent as HTML in place of a message, as by a proxy
+    stop_reason: str = ""
 
 
 def say(text, **options):
@@ -79,8 +81,15 @@ class Request:
     def is_compaction(self):
         return any("detailed summary" in text for text in self.texts)
 
+    @property
+    def system(self):
+        return json.dumps(self.body.get("system"))
+
     def mentions(self, text):
         return json.dumps(text)[1:-1] in json.dumps(self.body["messages"])
+
+    def offers(self, tool):
+        return any(each["name"] == tool for each in self.body["tools"])
 
 
 class StandInApi(ThreadingHTTPServer):
@@ -92,6 +101,8 @@ class StandInApi(ThreadingHTTPServer):
         self.replies = []
         self.default = lambda request: say("done")
         self.compaction = say("<summary>What happened so far.</summary>")
+        self.judge = lambda request: say('{"ok": true, "reason": "met"}')  # of a /goal
+        self.classifier = lambda request: classify(request, block=False)  # of auto mode
         self.requests = []
         self.compactions = []
         self.closing = threading.Event()
@@ -113,14 +124,28 @@ class StandInApi(ThreadingHTTPServer):
         return [request.prompt for request in self.requests if not request.tool_results]
 
     def reply_to(self, request):
-        if not request.body.get("tools"):  # a side call, such as the one for the session's title
-            return say("{}", input_tokens=0)
+        if not request.body.get("tools"):
+            return self._reply_to_side_call(request)
         if request.is_compaction:
             self.compactions.append(request)
             return self.compaction
         reply = self.replies.pop(0) if self.replies else self.default(request)
         self.requests.append(request)
         return reply
+
+    def _reply_to_side_call(self, request):
+        if "stop-condition hook" in request.system:
+            return self.judge(request)
+        if "security monitor" in request.system:
+            return self.classifier(request)
+        return say("{}", input_tokens=0)  # such as the one for the session's title
+
+
+def classify(request, block):
+    """What auto mode's classifier says, in whichever form the request asks for."""
+    if "<severity>" in request.system:
+        return say(f"<severity>{100 if block else 0}</severity><reason>too risky</reason>")
+    return say("<block>yes</block><reason>too risky</reason>" if block else "<block>no</block>")
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -145,7 +170,12 @@ class Handler(BaseHTTPRequestHandler):
         self.server.closing.wait(reply.delay)
         if reply.gate:
             reply.gate.wait(120)
-        if reply.status == 200:
+        if reply.page:
+            self.respond(200, [reply.page], {"content-type": "text/html"})
+        elif reply.status == 200 and not request.body.get("stream"):
+            whole = json.dumps(message(reply, request.body["model"]))
+            self.respond(200, [whole], {"content-type": "application/json", **reply.headers})
+        elif reply.status == 200:
             stream = [
                 f"event: {event['type']}\ndata: {json.dumps(event)}\n\n"
                 for event in events(reply, request.body["model"])
@@ -169,22 +199,41 @@ class Handler(BaseHTTPRequestHandler):
                 time.sleep(pace)
 
 
-def events(reply, model):
+def message(reply, model):
     unique = uuid.uuid4().hex
+    content = [{"type": "text", "text": reply.text}] if reply.text or not reply.tool else []
     if reply.tool:
-        block = {"type": "tool_use", "id": f"toolu_{unique}", "name": reply.tool, "input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.input)}]
-    else:
-        block = {"type": "text", "text": ""}
-        lines = reply.text.splitlines(keepends=True)
-        deltas = [{"type": "text_delta", "text": line} for line in lines]
-    usage = {"input_tokens": reply.input_tokens, "output_tokens": 1}
-    message = {"id": f"msg_{unique}", "type": "message", "role": "assistant", "model": model}
-    yield {"type": "message_start", "message": {**message, "content": [], "usage": usage}}
-    yield {"type": "content_block_start", "index": 0, "content_block": block}
-    yield from ({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas)
-    yield {"type": "content_block_stop", "index": 0}
-    stop = {"stop_reason": "tool_use" if reply.tool else "end_turn"}
+        call = {"id": f"toolu_{unique}", "name": reply.tool, "input": reply.input}
+        content.append({"type": "tool_use", **call})
+    return {
+        "id": f"msg_{unique}",
+        "type": "message",
+        "role": "assistant",
+        "model": model,
+        "content": content,
+        "stop_reason": reply.stop_reason or ("tool_use" if reply.tool else "end_turn"),
+        "usage": {"input_tokens": reply.input_tokens, "output_tokens": 20},
+    }
+
+
+def events(reply, model):
+    """The message, as a stream."""
+    whole = message(reply, model)
+    usage = whole["usage"] | {"output_tokens": 1}
+    start = whole | {"content": [], "stop_reason": None, "usage": usage}
+    yield {"type": "message_start", "message": start}
+    for index, block in enumerate(whole["content"]):
+        if block["type"] == "tool_use":
+            empty = block | {"input": {}}
+            deltas = [{"type": "input_json_delta", "partial_json": json.dumps(reply.input)}]
+        else:
+            empty = block | {"text": ""}
+            lines = reply.text.splitlines(keepends=True)
+            deltas = [{"type": "text_delta", "text": line} for line in lines]
+        yield {"type": "content_block_start", "index": index, "content_block": empty}
+        yield from ({"type": "content_block_delta", "index": index, "delta": d} for d in deltas)
+        yield {"type": "content_block_stop", "index": index}
+    stop = {"stop_reason": whole["stop_reason"]}
     yield {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 20}}
     yield {"type": "message_stop"}
 
