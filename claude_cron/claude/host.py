@@ -12,6 +12,9 @@ class Log(Protocol):
     def note(self, text: str) -> None:
         """Something that the user should know."""
 
+    def warn(self, text: str) -> None:
+        """Something that the user should know in the morning, whatever the run's outcome."""
+
     def trace(self, text: str) -> None:
         """A step, for `--verbose` and the run's log."""
 

@@ -8,7 +8,7 @@ from claude_cron.claude.limits import is_usage_limit, reset_time
 from claude_cron.claude.program import slash_command
 from claude_cron.claude.turn import START_UP, End, Limits, Turn
 from claude_cron.claude.wording import UNKNOWN_DIALOG
-from claude_cron.core.outcome import Outcome, Verdict, out_of_time
+from claude_cron.core.outcome import Cause, Outcome, Verdict, out_of_time
 from claude_cron.core.text import ending, one_line
 from claude_cron.core.times import format_duration, format_moment
 from claude_cron.terminal.command import describe_exit
@@ -31,7 +31,7 @@ def judge(
     screen = turn.view.above.strip("\n")
     if end not in (End.FINISHED, End.SHELLS_LEFT):
         verdict = _cut_short(end, turn, limits)
-        return verdict._replace(screen=screen, at_startup=not turn.begun)
+        return verdict._replace(screen=screen)
     if turn.stop:
         notes.answer, notes.error = turn.stop.answer or notes.answer, turn.stop.error or notes.error
     elif turn.is_blind:
@@ -39,16 +39,16 @@ def judge(
     if notes.unknown_command:
         return no_such_command(slash_command(prompt or "") or notes.unknown_command)
     if notes.interrupted:
-        return Verdict(Outcome.STOPPED, "interrupted at the keyboard")
+        return Verdict(Cause.USER, "interrupted at the keyboard")
     if prompt is None and not (turn.prompts or turn.stop or notes.rows):
-        return Verdict(Outcome.OK, "finished")  # the status was late, or a command left no trace
+        return Verdict(Cause.FINISHED, "finished")  # a late status, or a command without a trace
     if notes.answer is None and not turn.stop:
         reason = "Claude Code ended the turn without an answer; see its screen for why"
-        return Verdict(Outcome.FAILED, reason, screen=screen)
+        return Verdict(Cause.UNFINISHED, reason, screen=screen)
     received = turn.prompts or ([] if slash_command(prompt or "") else notes.prompts)
     if prompt and received and _essence(prompt) not in map(_essence, received):
         reason = f"the prompt arrived altered, as {one_line(received[0], 60)!r}; check its text"
-        return Verdict(Outcome.FAILED, reason, notes.answer or "")
+        return Verdict(Cause.PROMPT_ALTERED, reason, notes.answer or "")
     verdict = conclude(notes, now)
     if end is End.SHELLS_LEFT and verdict.outcome is Outcome.OK:
         return verdict._replace(reason="finished; its background shells ran on and were ended")
@@ -61,24 +61,24 @@ def conclude(notes: Notes, now: float) -> Verdict:
         return _api_error(notes, now)
     if notes.denials:
         reasons = dict.fromkeys(_refusal(denial, notes) for denial in notes.denials)
-        return Verdict(Outcome.DENIED, "; ".join(list(reasons)[:5]), notes.answer or "")
-    return Verdict(Outcome.OK, "finished", notes.answer or "")
+        return Verdict(Cause.NOT_ALLOWED, "; ".join(list(reasons)[:5]), notes.answer or "")
+    return Verdict(Cause.FINISHED, "finished", notes.answer or "")
 
 
 def no_such_command(name: str) -> Verdict:
     remedy = "check its spelling, and that it exists in that folder"
-    return Verdict(Outcome.FAILED, f"Claude Code has no command {name}; {remedy}")
+    return Verdict(Cause.COMMAND, f"Claude Code has no command {name}; {remedy}")
 
 
 def stalled(limit: float) -> Verdict:
     reason = f"nothing progressed for {format_duration(limit)}"
-    return Verdict(Outcome.TIMEOUT, f"{reason}; if that is normal, raise --stall-timeout")
+    return Verdict(Cause.STALLED, f"{reason}; if that is normal, raise --stall-timeout")
 
 
 def crashed(status: int, last_words: str) -> Verdict:
     said = f": {one_line(ending(last_words, 300), 301)}" if last_words.strip() else ""
     reason = f"Claude Code ended early, with {describe_exit(status)}{said}"
-    return Verdict(Outcome.FAILED, f"{reason}; check that `claude` works in that folder")
+    return Verdict(Cause.CRASH, f"{reason}; check that `claude` works in that folder")
 
 
 def _cut_short(end: End, turn: Turn, limits: Limits) -> Verdict:
@@ -91,27 +91,30 @@ def _cut_short(end: End, turn: Turn, limits: Limits) -> Verdict:
     if end is End.UNHEARD:
         waited = format_duration(min(START_UP, limits.stall))
         reason = f"Claude Code froze before taking the prompt ({waited})"
-        return Verdict(Outcome.TIMEOUT, f"{reason}; check that `claude` starts in that folder")
+        return Verdict(Cause.NO_START, f"{reason}; check that `claude` starts in that folder")
     dialog = turn.dialog or UNKNOWN_DIALOG
-    return Verdict(Outcome.BLOCKED, f"{dialog.what}; {dialog.remedy}")
+    cause = Cause.DIALOG if turn.begun else Cause.STARTUP_DIALOG
+    return Verdict(cause, f"{dialog.what}; {dialog.remedy}")
 
 
 def _api_error(notes: Notes, now: float) -> Verdict:
     error, message = notes.error, one_line(notes.answer or notes.error, 300)
     if error in _AUTH_ERRORS or notes.error_status == 401:
-        return Verdict(Outcome.AUTH, f"{message}; run `claude auth login`, or check the API key")
+        return Verdict(
+            Cause.SIGNED_OUT, f"{message}; run `claude auth login`, or check the API key"
+        )
     if error == "billing_error":
-        return Verdict(Outcome.LIMITED, f"{message}; add credit to the account")
+        return Verdict(Cause.NO_CREDIT, f"{message}; add credit to the account")
     if error == "rate_limit" and (notes.resets_at or is_usage_limit(message)):
         resets_at = notes.resets_at or reset_time(message, now)
         remedy = f"wait until {format_moment(resets_at, now)}" if resets_at else "try again later"
-        return Verdict(Outcome.LIMITED, f"{message}; {remedy}", resets_at=resets_at)
+        return Verdict(Cause.USAGE_LIMIT, f"{message}; {remedy}", resets_at=resets_at)
     unreachable = re.match(
         r"API Error: (5\d\d|Unable to connect|Connection)|Request timed", message
     )
     if error in _OUTAGES or unreachable:
-        return Verdict(Outcome.FAILED, f"{message.rstrip('.')}; try again later", transient=True)
-    return Verdict(Outcome.FAILED, message)
+        return Verdict(Cause.OUTAGE, f"{message.rstrip('.')}; try again later")
+    return Verdict(Cause.API_ERROR, message)
 
 
 def _refusal(denial: Denial, notes: Notes) -> str:

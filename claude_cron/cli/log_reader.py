@@ -12,7 +12,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import iso
 from claude_cron.run.recovery import mark_cut_off_runs
-from claude_cron.run.style import headline, paint, remark
+from claude_cron.run.style import headline, paint, remark, warning_lines
 from claude_cron.store.history import History
 
 
@@ -72,5 +72,5 @@ class LogReader:
         for block in filter(None, [run.screen, run.answer * by_claude]):
             click.echo(f"\n{printable(block)}\n")
         release = run.claude_version and f"Claude Code {one_line(run.claude_version)}"
-        parts = paint(headline(run), run.outcome), release, remark(run)
-        return click.echo(" · ".join(filter(None, parts)))
+        parts = paint(headline(run), run.outcome), release, one_line(run.model or ""), remark(run)
+        return click.echo("\n".join([" · ".join(filter(None, parts)), *warning_lines(run)]))

@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.text import one_line
 from claude_cron.core.times import format_duration, format_moment
 from claude_cron.run.recovery import mark_cut_off_runs
-from claude_cron.run.style import gist, paint
+from claude_cron.run.style import gist, paint, warning_lines
 from claude_cron.store import lease
 from claude_cron.store.history import History
 from claude_cron.store.transcripts import Transcripts
@@ -54,8 +55,22 @@ def history(job: str | None, limit: int, as_json: bool, base: Path) -> None:
                 [_row(run) for run in runs],
                 lambda y, x, text: paint(text, runs[y].outcome) if x == 4 else text,
             )
+            _tell_warnings(runs)
         else:
             click.echo(_none_yet(job), err=True)
+
+
+def _tell_warnings(runs: list[Run]) -> None:
+    """Each warning once, since a loop tends to repeat its own."""
+    ids = defaultdict(list)
+    for run in runs:
+        for line in warning_lines(run):
+            ids[line].append(run.id)
+    if ids:
+        click.echo()
+    for line, (*earlier, latest) in ids.items():
+        others = f" and {len(earlier):,} earlier" if earlier else ""
+        click.echo(f"ID {latest}{others}: {line}")
 
 
 def _row(run: Run) -> list[str]:

@@ -84,6 +84,7 @@ def _tell(account: Report, job: str | None) -> None:
     if account.notices:
         say("\n" + "\n".join(account.notices))
     _tell_table(tables.setback_table(account, MOST_SETBACKS))
+    _tell_table(tables.warning_table(account, MOST_SETBACKS))
     _tell_table(tables.job_table(account))
     _tell_table(tables.tool_table(account))
     if total.answered:

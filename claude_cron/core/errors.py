@@ -5,6 +5,10 @@ class UserError(Exception):
     exit_status = 2
 
 
+class ProbeError(UserError):
+    """The command in `when_changed` has failed."""
+
+
 class ClaudeNotFoundError(UserError):
     exit_status = 127
 

@@ -1,6 +1,5 @@
 """What starts a run other than the time, as named pieces of text."""
 
-import re
 from collections.abc import Iterable
 
 from claude_cron.core.job import Job
@@ -73,9 +72,7 @@ def is_repeat(earlier: Event, later: Event) -> bool:
 
 
 def exit_code(run: Run) -> int | None:
-    if stated := re.match(r"the script ended with exit status (\d+)", run.reason):
-        return int(stated[1])
-    return 0 if run.outcome is Outcome.OK else None
+    return 0 if run.outcome is Outcome.OK else run.exit_code
 
 
 def after_run(run: Run, job: Job) -> Event:

@@ -1,7 +1,7 @@
-"""How a run can end."""
+"""How a run can end: its outcome, and the cause of that."""
 
 from enum import StrEnum
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from claude_cron.core.times import format_duration
 
@@ -40,19 +40,108 @@ _EXIT_STATUS = {
 }
 
 
-class Verdict(NamedTuple):
+class Cause(StrEnum):
+    """Why a run ended as it did. Programs go by this, and `reason` is only for people.
+
+    The words are stored and printed, so a released one never changes. docs/outcomes.md explains
+    each of them.
+    """
+
     outcome: Outcome
-    reason: str
+
+    def __new__(cls, word: str, outcome: Outcome = Outcome.FAILED) -> Self:
+        cause = str.__new__(cls, word)
+        cause._value_, cause.outcome = word, outcome
+        return cause
+
+    FINISHED = "finished", Outcome.OK
+    VERIFIED = "verified", Outcome.OK
+    LOOP_ALIVE = "loop_alive", Outcome.OK
+
+    SETUP = "setup", Outcome.FAILED
+    PROBE = "probe", Outcome.FAILED
+    PROMPT_ALTERED = "prompt_altered", Outcome.FAILED
+    COMMAND = "command", Outcome.FAILED
+    MCP_SERVER = "mcp_server", Outcome.FAILED
+    HOOK = "hook", Outcome.FAILED
+    GOAL = "goal", Outcome.FAILED
+    UNFINISHED = "unfinished", Outcome.FAILED
+    API_ERROR = "api_error", Outcome.FAILED
+    OUTAGE = "outage", Outcome.FAILED
+    DISK_FULL = "disk_full", Outcome.FAILED
+    CRASH = "crash", Outcome.FAILED
+    CUT_OFF = "cut_off", Outcome.FAILED
+    SCRIPT = "script", Outcome.FAILED
+    VERIFY = "verify", Outcome.FAILED
+    UNKNOWN = "unknown", Outcome.FAILED
+
+    NOT_ALLOWED = "not_allowed", Outcome.DENIED
+    DENY_RULE = "deny_rule", Outcome.DENIED
+    ASK_RULE = "ask_rule", Outcome.DENIED
+    HOOK_REFUSAL = "hook_refusal", Outcome.DENIED
+    PROTECTED_PATH = "protected_path", Outcome.DENIED
+    MANAGED_SETTINGS = "managed_settings", Outcome.DENIED
+    CLASSIFIER = "classifier", Outcome.DENIED
+    PLAN_MODE = "plan_mode", Outcome.DENIED
+    QUESTION = "question", Outcome.DENIED
+
+    STARTUP_DIALOG = "startup_dialog", Outcome.BLOCKED
+    DIALOG = "dialog", Outcome.BLOCKED
+
+    SIGNED_OUT = "signed_out", Outcome.AUTH
+    ACCOUNT = "account", Outcome.AUTH
+
+    USAGE_LIMIT = "usage_limit", Outcome.LIMITED
+    MODEL_LIMIT = "model_limit", Outcome.LIMITED
+    NO_CREDIT = "no_credit", Outcome.LIMITED
+
+    TIMEOUT = "timeout", Outcome.TIMEOUT
+    STALLED = "stalled", Outcome.TIMEOUT
+    NO_START = "no_start", Outcome.TIMEOUT
+
+    USER = "user", Outcome.STOPPED
+    SIGNAL = "signal", Outcome.STOPPED
+
+    UNCHANGED = "unchanged", Outcome.SKIPPED
+    GATE = "gate", Outcome.SKIPPED
+    BROKEN_GATE = "broken_gate", Outcome.SKIPPED
+    HOLIDAY = "holiday", Outcome.SKIPPED
+    WINDOW = "window", Outcome.SKIPPED
+    HELD = "held", Outcome.SKIPPED
+    OVERLAP = "overlap", Outcome.SKIPPED
+    PAUSED = "paused", Outcome.SKIPPED
+    CANCELLED = "cancelled", Outcome.SKIPPED
+    CYCLE = "cycle", Outcome.SKIPPED
+
+    DOWNTIME = "downtime", Outcome.MISSED
+    WAITED_TOO_LONG = "waited_too_long", Outcome.MISSED
+    BROKEN_FILE = "broken_file", Outcome.MISSED
+    WORKER_CRASH = "worker_crash", Outcome.MISSED
+
+
+class Verdict(NamedTuple):
+    """The judgement of a turn, or of a whole run."""
+
+    cause: Cause
+    reason: str  # a sentence for the user: what happened, and what to do about it
     answer: str = ""
     screen: str = ""  # what Claude Code showed, where that explains the outcome
     resets_at: float | None = None
-    transient: bool = False  # an outage, which passes by itself
-    at_startup: bool = False
+    exit_code: int | None = None  # of a script
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.cause.outcome
 
     @property
     def finished(self) -> bool:
         """Whether Claude came to the end of its work."""
         return self.outcome in (Outcome.OK, Outcome.DENIED)
+
+    @property
+    def transient(self) -> bool:
+        """Whether the trouble passes by itself."""
+        return self.cause in (Cause.OUTAGE, Cause.DISK_FULL)
 
     @property
     def is_failure(self) -> bool:
@@ -63,4 +152,4 @@ class Verdict(NamedTuple):
 
 def out_of_time(limit: float) -> Verdict:
     reason = f"not finished after {format_duration(limit)}; raise --timeout or ask for less"
-    return Verdict(Outcome.TIMEOUT, reason)
+    return Verdict(Cause.TIMEOUT, reason)

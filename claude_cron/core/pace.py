@@ -5,7 +5,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.core.text import count
 
@@ -73,7 +73,7 @@ class Tally:
 
     def needs_a_person(self) -> str | None:
         last = self.last
-        blocked = last and last.outcome is Outcome.BLOCKED and last.at_startup
+        blocked = last and last.cause is Cause.STARTUP_DIALOG
         signed_out = last and last.outcome is Outcome.AUTH and self.runs == 1
         return (
             f"only a person can help: {last.reason}" if last and (blocked or signed_out) else None

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.text import one_line
 from claude_cron.core.times import iso
 
 ON_TIME = 60  # seconds after its due time
-# How the reasons for two kinds of skip end.
-UNCHANGED, BROKEN_GATE = "nothing has changed", "so it cannot tell; mend the command"
+MOST_WARNINGS = 20  # a /loop can fire for days within one run
 
 
 class Usage(NamedTuple):
@@ -53,7 +52,10 @@ class Run:
     started_at: float
     duration_s: float = 0
     outcome: Outcome = Outcome.RUNNING
+    cause: Cause | None = None  # None until it is over, or waits for a hold
     reason: str = ""
+    warnings: list[str] = field(default_factory=list)
+    exit_code: int | None = None  # of a script
     answer: str = ""
     summary: str = ""
     last_straw: str = ""  # says so, if its failure has stopped the loop or the job
@@ -62,6 +64,7 @@ class Run:
     usage: Usage = field(default_factory=Usage)
     cost_usd: float | None = None
     tools: list[ToolCall] = field(default_factory=list)
+    model: str | None = None  # the one that gave the last reply
     claude_version: str | None = None
     session_id: str | None = None
     transcript: str | None = None  # where Claude Code wrote it
@@ -85,14 +88,9 @@ class Run:
     def ended_at(self) -> float:
         return self.started_at + self.duration_s
 
-    @property
-    def found_no_change(self) -> bool:
-        """Its probe worked, which is as good as a run that succeeds."""
-        return self.outcome is Outcome.SKIPPED and self.reason.endswith(UNCHANGED)
-
-    @property
-    def met_broken_gate(self) -> bool:
-        return self.outcome is Outcome.SKIPPED and self.reason.endswith(BROKEN_GATE)
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings and len(self.warnings) < MOST_WARNINGS:
+            self.warnings.append(warning)
 
     def will_be_retried(self, job: Job) -> bool:
         failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT)
@@ -100,10 +98,12 @@ class Run:
         return failed and wanted and self.trigger not in ("hand", "loop")
 
     def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
-        self.outcome, self.resets_at = verdict.outcome, verdict.resets_at
+        self.outcome, self.cause = verdict.outcome, verdict.cause
+        self.resets_at, self.exit_code = verdict.resets_at, verdict.exit_code
         self.duration_s = now - self.started_at
         self.reason, self.answer = redact(verdict.reason), redact(verdict.answer)
         self.screen = redact(verdict.screen)
+        self.warnings = [redact(warning) for warning in self.warnings]
         self.tools = [call._replace(detail=redact(call.detail)) for call in self.tools]
         gist = redact(self.summary).strip() or self.answer.strip().partition("\n")[0]
         self.summary = one_line(gist, 80)
@@ -114,7 +114,9 @@ class Run:
             "job": self.job,
             "run": self.number,
             "outcome": self.outcome,
+            "cause": self.cause,
             "reason": self.reason,
+            "warnings": self.warnings,
             "answer": self.answer,
             "summary": self.summary,
             "trigger": self.trigger,
@@ -131,6 +133,7 @@ class Run:
             "tools": [call._asdict() | {"started_at": iso(call.started_at)} for call in self.tools],
             "resets_at": iso(self.resets_at) if self.resets_at else None,
             "screen": self.screen or None,
+            "model": self.model,
             "claude_version": self.claude_version,
             "workdir": self.workdir,
         }

@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration
 from claude_cron.daemon.messages import Doing
@@ -22,7 +22,7 @@ from claude_cron.store.agenda import Agenda
 from claude_cron.store.hold import Hold
 from claude_cron.store.locks import Lock
 from claude_cron.terminal.command import describe_exit
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.terminal.reactor import Reactor, StopSource
 
 MOST_SCRIPTS = 32  # at once: a thousand jobs may well share a minute
 LEAST_PATIENCE = 3600  # how long a run may queue, if `catch_up` allows less
@@ -93,7 +93,7 @@ class Crew:
                 del self.workers[name]
             if status and worker.run:
                 why = f"its worker ended with {describe_exit(status)}; see the daemon's output"
-                self._agenda.drop(worker.run, Outcome.MISSED, why)
+                self._agenda.drop(worker.run, Cause.WORKER_CRASH, why)
             if worker.run and (status is not None or worker.doing is Doing.FREE):
                 ended.append(worker.job)
                 worker.run = None
@@ -111,23 +111,23 @@ class Crew:
             if worker and worker.run and worker.run.id == run.id:
                 continue
             if job is None or not job.enabled:
-                self._agenda.drop(run, Outcome.SKIPPED, "the job was paused, removed or broken")
+                self._agenda.drop(run, Cause.PAUSED, "the job was paused, removed or broken")
                 continue
             held = restraint(job, hold, self._agenda, now)
             start = max(run.started_at, held.until if held else 0)
-            self._agenda.note_wait(run, held.reason if held else "")
+            self._agenda.note_wait(run, held.cause if held else None, held.reason if held else "")
             patience = max(job.catch_up, LEAST_PATIENCE)
             is_timed = run.trigger == "schedule" and job.mode == "restart"
             if is_timed and job.window and job.window.next_open(now, job.zone) > now:
                 if (due := run.due_at or now) < job.window.next_open(due, job.zone):
-                    self._agenda.drop(run, Outcome.SKIPPED, f"outside the window {job.window}")
+                    self._agenda.drop(run, Cause.WINDOW, f"outside the window {job.window}")
                 else:
                     why = f"the window {job.window} closed before it could start"
-                    self._agenda.drop(run, Outcome.MISSED, why)
+                    self._agenda.drop(run, Cause.WAITED_TOO_LONG, why)
             elif is_timed and now - (run.due_at or now) > patience:
                 why = run.reason or "it could not start"
-                waited = format_duration(patience)
-                self._agenda.drop(run, Outcome.MISSED, f"it waited for over {waited}: {why}")
+                reason = f"it waited for over {format_duration(patience)}: {why}"
+                self._agenda.drop(run, Cause.WAITED_TOO_LONG, reason)
             elif start > now:
                 again = min(again, start)
             elif worker and (worker.retired or worker.doing.takes_a_slot):
@@ -144,7 +144,7 @@ class Crew:
     def stop(self) -> None:
         """End every run, and wait until each is on record."""
         living = [w.process for w in self.workers.values() if w.process.returncode is None]
-        by_hand = self._reactor.stop_reason == "Ctrl+C"
+        by_hand = self._reactor.stopped_by is StopSource.CTRL_C
         for process in living:
             os.kill(process.pid, signal.SIGINT if by_hand else signal.SIGTERM)
         self._reactor.outwait(lambda: all(p.returncode is not None for p in living), 10)

@@ -12,7 +12,7 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.events import with_paths
 from claude_cron.core.globs import Glob, Globs
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
 from claude_cron.daemon import echoes
@@ -115,7 +115,7 @@ class FileTrigger:
         if not (paths := [path for path in paths if path in news]):
             return
         if watch.echoes.in_a_row > echoes.MOST:
-            self._agenda.pass_over(Run.of(job, "watch", now), Outcome.SKIPPED, ECHOING)
+            self._agenda.pass_over(Run.of(job, "watch", now), Cause.CYCLE, ECHOING)
             return
         event = {"event": changes[paths[-1]], "file_path": paths[-1], "timestamp": iso(now)}
         pause = echoes.PAUSE if watch.echoes.in_a_row == echoes.MOST else 0

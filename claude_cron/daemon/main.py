@@ -13,7 +13,7 @@ from pathlib import Path
 from claude_cron.claude.program import account, payer
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import BusyError
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.core.text import count
 from claude_cron.daemon.chain_trigger import ChainTrigger
@@ -87,7 +87,7 @@ class Daemon:
                     ):
                         self._attend()
             self._crew.stop()
-            log(f"stopped by {reactor.stop_reason}")
+            log(f"stopped by {reactor.stopped_by}")
 
     def _files_changed(self) -> None:
         self._read_files_at = min(self._read_files_at, time.time() + SETTLE)
@@ -124,7 +124,7 @@ class Daemon:
         if self._is_behind(queued):
             self._reload(now)
         while queued and self._files.all_paused:
-            self._agenda.drop(queued.pop(0), Outcome.SKIPPED, "paused: all jobs are paused")
+            self._agenda.drop(queued.pop(0), Cause.PAUSED, "paused: all jobs are paused")
         try_again = crew.dispatch(queued, scheduler.jobs, hold, now)
         self._wake_at = min(scheduler.next_due, look_again, try_again)
         self._courier.summon()

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from claude_cron.claude.trust import Trust
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line
 from claude_cron.core.times import format_duration, format_moment, iso
@@ -112,7 +112,7 @@ def survey(base: Path, history: History, now: float) -> Overview:
             if why := queued.get(job.name):
                 view.problems.append(f"{job.name} is queued: {why}")
             for run in history.latest(1, job.name) if job.enabled_if else ():
-                if run.met_broken_gate:
+                if run.cause is Cause.BROKEN_GATE:
                     view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     fileless = {estate.job for estate in lease.living(base)} - {"", *(view.name for view in views)}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from claude_cron.core import agenda as rules
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration
 from claude_cron.store.agenda import Agenda, JobState
@@ -101,21 +101,23 @@ class Scheduler:
         plan = rules.plan(job.timetable, state.anchor, state.seen, now, job.catch_up)
         paused = state.halted or ("all jobs are paused" if self._files.all_paused else "")
 
-        def pass_over(due: float, outcome: Outcome, reason: str, repeats: int = 1) -> None:
+        def pass_over(due: float, cause: Cause, reason: str, repeats: int = 1) -> None:
             run = Run.of(job, "schedule", due, due_at=due, repeats=repeats)
-            agenda.pass_over(run, outcome, reason)
+            agenda.pass_over(run, cause, reason)
 
         for due, repeats in plan.missed:
             if paused:
-                pass_over(due, Outcome.SKIPPED, f"paused: {paused}", repeats)
+                pass_over(due, Cause.PAUSED, f"paused: {paused}", repeats)
             else:
-                pass_over(due, Outcome.MISSED, _why_missed(job, plan), repeats)
+                pass_over(due, Cause.DOWNTIME, _why_missed(job, plan), repeats)
         if plan.missed and not paused:
             self._log(f"{job.name}: missed {sum(n for _, n in plan.missed)} of its times")
         if job.from_end and obstacle and not paused:
             pass  # its interval has not begun: that happens when the run ends
-        elif plan.run is not None and (why := f"paused: {paused}" if paused else obstacle):
-            pass_over(plan.run, Outcome.SKIPPED, why)
+        elif plan.run is not None and paused:
+            pass_over(plan.run, Cause.PAUSED, f"paused: {paused}")
+        elif plan.run is not None and obstacle:
+            pass_over(plan.run, Cause.OVERLAP, obstacle)
         elif plan.run is not None:
             self._enqueue(job, plan.run, now)
         state.seen = max(now, state.seen)
@@ -133,7 +135,7 @@ class Scheduler:
                 run.id, run.attempt = older.id, older.attempt
             else:
                 why = older.reason or "the next time came first"
-                self._agenda.drop(older, Outcome.SKIPPED, why)
+                self._agenda.drop(older, older.cause or Cause.OVERLAP, why)
         self._agenda.enqueue(run)
 
 

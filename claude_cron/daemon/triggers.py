@@ -2,7 +2,7 @@
 
 from claude_cron.core.events import Event, is_repeat, merged
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.store.agenda import Agenda
 
@@ -16,7 +16,7 @@ def offer(agenda: Agenda, job: Job, trigger: str, event: Event, now: float) -> R
     run = Run.of(job, trigger, now + debounce, event=event)
     with agenda.transaction():
         if (state := agenda.state(job.name)) and state.halted:
-            agenda.pass_over(run, Outcome.SKIPPED, f"paused: {state.halted}")
+            agenda.pass_over(run, Cause.PAUSED, f"paused: {state.halted}")
             return run
         waiting = [each for each in agenda.queued(job.name) if each.trigger == trigger]
         gathers = debounce or trigger == "watch" or len(waiting) >= MOST_QUEUED

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.pace import Tally, hold_end, retry_wait
 from claude_cron.core.record import Run
 from claude_cron.daemon.messages import Doing
@@ -20,7 +20,7 @@ from claude_cron.run.restraint import restraint
 from claude_cron.run.runner import Runner
 from claude_cron.store.jobs import JobFiles
 from claude_cron.store.locks import Lock
-from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
+from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop, StopSource
 
 SAVE_TIME = 1  # for an editor to finish writing the file
 _CHANNEL = 0
@@ -105,13 +105,13 @@ class Worker:
             return None
         lock = Lock.of_job(self._base, self._name)
         if not lock.acquire():
-            self._agenda.pass_over(run, Outcome.SKIPPED, "the run before was still going")
+            self._agenda.pass_over(run, Cause.OVERLAP, "the run before was still going")
             return run
         try:
             self._try(run)
         except Stop as stop:
             if run.outcome is Outcome.RUNNING:
-                self._agenda.pass_over(run, Outcome.SKIPPED, f"stopped by {stop}")
+                self._agenda.pass_over(run, Cause.CANCELLED, f"stopped by {stop}")
             raise
         finally:
             lock.release()
@@ -122,14 +122,14 @@ class Worker:
             job = self._runner.job if self._runner else self._read_job()
         except UserError as error:
             if not JobFiles(self._base).read(self._name):
-                self._agenda.pass_over(run, Outcome.SKIPPED, "the job was removed")
+                self._agenda.pass_over(run, Cause.CANCELLED, "the job was removed")
                 return
             self._journal.note(f"missed: {error}")
-            self._agenda.pass_over(run, Outcome.MISSED, f"its file is broken: {error}")
+            self._agenda.pass_over(run, Cause.BROKEN_FILE, f"its file is broken: {error}")
             return
         state = self._agenda.state(job.name)
         if run.trigger != "hand" and state and (why := state.why_halted(job, time.time())):
-            self._agenda.pass_over(run, Outcome.SKIPPED, f"paused: {why}")
+            self._agenda.pass_over(run, Cause.PAUSED, f"paused: {why}")
             return
         run.number = state.runs + 1 if state else 1
         try:
@@ -137,7 +137,7 @@ class Worker:
                 job, self._reactor, self._journal, self._interrupts
             )
         except UserError as error:
-            run.started_at, verdict = time.time(), Verdict(Outcome.FAILED, str(error))
+            run.started_at, verdict = time.time(), Verdict(Cause.SETUP, str(error))
             self._journal.begin(run, job)
             self._journal.end(run, verdict, job)
             self._take_stock(job, run, verdict, goal_met=False)
@@ -145,7 +145,7 @@ class Worker:
         verdict = runner.perform(run, self, gated=run.trigger != "hand")
         if verdict.outcome is not Outcome.SKIPPED:
             self._take_stock(job, run, verdict, runner.is_goal_met())
-        elif run.found_no_change:
+        elif verdict.cause is Cause.UNCHANGED:
             self._agenda.forget_failures(job.name)
 
     def _why_halted(self) -> str:
@@ -181,7 +181,7 @@ class Worker:
                 self._queue_again(job, run, verdict, retry)
         if why:
             self._journal.note(f"paused: {why}; `claude-cron unpause {job.name}` resumes it")
-            raise Stop(why)
+            raise Stop(StopSource.HALT)
 
     def _queue_again(self, job: Job, run: Run, verdict: Verdict, retry: bool) -> None:
         start = (now := time.time()) + retry_wait(job, run.attempt)

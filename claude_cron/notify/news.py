@@ -7,7 +7,7 @@ from pathlib import Path
 from zlib import crc32
 
 from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.notify import targets
@@ -15,8 +15,7 @@ from claude_cron.store.agenda import EVERY_JOB, Agenda
 from claude_cron.store.deliveries import Deliveries, load_targets
 from claude_cron.store.jobs import JobFiles
 
-_NOBODYS_WISH = "SIGTERM", "SIGHUP"  # as at a reboot, or when a terminal is lost
-_FIGURES = re.compile(r"\S*\d\S*")  # times, counts and ids differ each time
+_FIGURES = r"\S*\d\S*"
 
 
 def spread(base: Path, agenda: Agenda, now: float) -> None:
@@ -45,18 +44,18 @@ def _event(run: Run, target: Target, agenda: Agenda) -> str | None:
 
 def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
     """Those that the run is news of, the most telling first."""
-    if run.outcome is Outcome.OK or run.found_no_change:
+    if run.outcome is Outcome.OK or run.cause is Cause.UNCHANGED:
         scopes = [run.job, EVERY_JOB] if run.tokens else [run.job]
         troubles = [agenda.recall(scope, key) for scope in scopes]
         for scope in scopes:
             agenda.remember(scope, key, None)
         agenda.remember(run.job, f"{key} missed", None)
         return ["recovery"] * any(troubles) + ["result"] * (run.outcome is Outcome.OK)
-    if run.outcome is Outcome.STOPPED and not run.reason.endswith(_NOBODYS_WISH):
+    if run.cause is Cause.USER:
         return []
 
     event = {Outcome.MISSED: "missed", Outcome.LIMITED: "limited"}.get(run.outcome, "failure")
-    scope, trouble = run.job, f"{run.outcome} {_FIGURES.sub('', run.reason)}"
+    scope, trouble = run.job, _fingerprint(run)
     if run.outcome is Outcome.MISSED:
         key, trouble = f"{key} missed", "missed"
     elif run.outcome in (Outcome.LIMITED, Outcome.AUTH):  # these are the account's, not the job's
@@ -65,6 +64,11 @@ def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
     agenda.remember(scope, key, trouble)
     # The refusal may be old news, but the answer that came with it is not.
     return [event] * is_news + ["result"] * (run.outcome is Outcome.DENIED and bool(run.answer))
+
+
+def _fingerprint(run: Run) -> str:
+    """Equal for two runs whose alerts would say the same, but for times, counts and ids."""
+    return f"{run.outcome} {re.sub(_FIGURES, '', run.reason)}"
 
 
 def _jobs_targets(base: Path, agenda: Agenda, name: str) -> list[Target]:

@@ -37,9 +37,12 @@ def _title(event: str, run: Run) -> str:
 
 
 def _body(event: str, run: Run) -> str:
+    warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
     if event in ("result", "recovery"):
-        return printable(run.answer or run.summary or run.reason)
-    return printable("\n\n".join(filter(None, [run.reason, run.last_straw, run.answer])))
+        parts = [warnings, run.answer or run.summary or run.reason]
+    else:
+        parts = [run.reason, run.last_straw, warnings, run.answer]
+    return printable("\n\n".join(filter(None, parts)))
 
 
 def _json(event: str, run: Run) -> bytes:

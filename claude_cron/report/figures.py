@@ -21,8 +21,21 @@ class Setback(NamedTuple):
     def as_json(self) -> dict[str, Any]:
         run = self.latest
         latest = {"latest_id": run.id, "latest_at": iso(run.started_at)}
-        cause = {"job": run.job, "outcome": run.outcome, "reason": run.reason}
-        return cause | {"times": self.times} | latest
+        what = {"job": run.job, "outcome": run.outcome, "cause": run.cause, "reason": run.reason}
+        return what | {"times": self.times} | latest
+
+
+class RepeatedWarning(NamedTuple):
+    """The times that one job's runs had one warning."""
+
+    text: str
+    latest: Run
+    times: int
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.latest
+        latest = {"latest_id": run.id, "latest_at": iso(run.started_at)}
+        return {"job": run.job, "warning": self.text, "times": self.times} | latest
 
 
 class Totals:
@@ -91,6 +104,7 @@ class Report:
             by_job[record.job].append(record)
         self.jobs = {name: Totals(by_job[name]) for name in sorted(by_job)}
         self.setbacks = _setbacks(records)
+        self.warnings = _warnings(records)
         self.tools = _tools(records)
 
     def as_json(self) -> dict[str, Any]:
@@ -101,6 +115,7 @@ class Report:
             "totals": self.total.as_json(),
             "jobs": [{"name": name} | totals.as_json() for name, totals in self.jobs.items()],
             "setbacks": [setback.as_json() for setback in self.setbacks],
+            "warnings": [warning.as_json() for warning in self.warnings],
             "tools": [tool.as_json() for tool in self.tools],
             "runs": [record.as_json() for record in self.total.records],
         }
@@ -114,6 +129,15 @@ def _setbacks(records: list[Run]) -> list[Setback]:
             latest, times = found.get(key := (run.job, run.outcome, run.reason), (run, 0))
             found[key] = Setback(latest, times + run.repeats)
     return sorted(found.values(), key=lambda setback: setback.latest.outcome is Outcome.SKIPPED)
+
+
+def _warnings(records: list[Run]) -> list[RepeatedWarning]:
+    """The latest first."""
+    runs = defaultdict(list)
+    for run in reversed(records):
+        for text in run.warnings:
+            runs[run.job, text].append(run)
+    return [RepeatedWarning(text, each[0], len(each)) for (_, text), each in runs.items()]
 
 
 def _tools(records: list[Run]) -> list[ToolUse]:

@@ -53,6 +53,21 @@ def setback_table(report: Report, limit: int) -> Table:
     return Table("Failed, or did not run", header, rows, outcomes, left_out)
 
 
+def warning_table(report: Report, limit: int) -> Table:
+    rows = [
+        [
+            one_line(run.job, 60),
+            f"{times:,}",
+            format_moment(run.started_at, report.until),
+            str(run.id),
+            one_line(text, 300),
+        ]
+        for text, run, times in report.warnings[:limit]
+    ]
+    header = "Job", "Runs", "Latest", "ID", "Warning"
+    return Table("Warnings", header, rows, [], len(report.warnings) - len(rows))
+
+
 def tool_table(report: Report) -> Table:
     rows = [
         [

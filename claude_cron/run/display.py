@@ -9,9 +9,9 @@ from collections.abc import Callable
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import format_duration, format_moment
-from claude_cron.run.style import headline, paint, remark
+from claude_cron.run.style import headline, paint, remark, warning_lines
 from claude_cron.terminal.mirror import Mirror
-from claude_cron.terminal.reactor import Outbox, Reactor
+from claude_cron.terminal.reactor import Outbox, Reactor, StopSource
 
 
 class Display:
@@ -72,6 +72,8 @@ class Plain(Display):
             self._print(json.dumps(run.as_json()))
         self.answer(run.answer)
         self.note(" · ".join(filter(None, [headline(run), remark(run)])))
+        for warning in warning_lines(run):
+            self.note(warning)
         if run.screen:
             self.note(f"Claude Code's screen:\n{textwrap.indent(run.screen, '    ')}")
 
@@ -90,7 +92,7 @@ class Plain(Display):
     def _print(self, text: str) -> None:
         self._out.write(f"{text}\n".encode())
         if self._out.broken:
-            self._reactor.stop("a closed pipe")
+            self._reactor.stop(StopSource.CLOSED_PIPE)
 
 
 class Logged(Plain):
@@ -137,6 +139,9 @@ class Live(Display):
             self.mirror.print(paint(printable(run.screen)))
         self._last, self._aside = paint(headline(run), run.outcome), remark(run)
         self.mirror.print(" · ".join(filter(None, [self._last, remark(run)])))
+        for warning in warning_lines(run):
+            self.mirror.print(warning)
+            self._aside = self._aside or warning
         self._redraw()
 
     def note(self, text: str) -> None:

@@ -4,10 +4,10 @@ import json
 import time
 from zlib import crc32
 
-from claude_cron.core.errors import UserError
+from claude_cron.core.errors import ProbeError
 from claude_cron.core.holidays import holiday_at
 from claude_cron.core.job import Job
-from claude_cron.core.record import BROKEN_GATE
+from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.core.text import MAX_FILE_BYTES, ending, one_line
 from claude_cron.run.journal import Journal
 from claude_cron.terminal.command import Ending, Shell
@@ -16,12 +16,16 @@ PATIENCE = 60
 SHOWN = 50_000  # characters of a probe's output that a prompt gets
 
 
-def closed_gate(job: Job, shell: Shell) -> str | None:
+def closed_gate(job: Job, shell: Shell) -> Verdict | None:
     if holiday := holiday_at(job, time.time()):
-        return f"skip_holidays: it is {holiday}"
+        return Verdict(Cause.HOLIDAY, f"skip_holidays: it is {holiday}")
     for gate in job.enabled_if:
-        if (ended := shell.run(gate, PATIENCE)).status != 0:
-            return f"enabled_if `{one_line(gate)}`: {ended}" + f", {BROKEN_GATE}" * ended.is_broken
+        ended = shell.run(gate, PATIENCE)
+        reason = f"enabled_if `{one_line(gate)}`: {ended}"
+        if ended.is_broken:
+            return Verdict(Cause.BROKEN_GATE, f"{reason}, so it cannot tell; mend the command")
+        if ended.status != 0:
+            return Verdict(Cause.GATE, reason)
     return None
 
 
@@ -44,7 +48,7 @@ class Probe:
         if status != 0:
             said = one_line(ending(errors.decode(errors="replace"), 200), 201)
             problem = f"{job.spell('when_changed')} failed ({Ending(status, '')})"
-            raise UserError(problem + (f": {said}" if said else ""))
+            raise ProbeError(problem + (f": {said}" if said else ""))
         text = journal.redact(start.decode(errors="replace").replace("\0", "").rstrip("\n"))
         self._now = digest.hexdigest(), text[:SHOWN] + "…" * (len(text) > SHOWN)
         # Loops have no file, and two may well share a name.

@@ -14,7 +14,7 @@ from pathlib import Path
 from claude_cron.claude.program import account
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.pace import hold_end
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
@@ -87,21 +87,23 @@ class Journal:
                     self._deliveries.add(run.id, run.job, "start", target, run.started_at)
                 self.courier.summon()
 
-    def skip(self, run: Run, reason: str, job: Job) -> None:
+    def skip(self, run: Run, verdict: Verdict, job: Job) -> None:
         """A gate has found nothing to do. That is a sign of life, too."""
-        run.outcome, run.reason = Outcome.SKIPPED, self.redact(reason)
+        run.outcome, run.cause = verdict.outcome, verdict.cause
+        run.reason = self.redact(verdict.reason)
         with self._storing():
             with self.agenda.transaction():
-                record = self.agenda.pass_over(run, run.outcome, run.reason)
+                record = self.agenda.pass_over(run, verdict.cause, run.reason)
                 self.agenda.remember(job.name, GATED_AT, str(time.time()))
-                if run.found_no_change and record.repeats == 1 and (told := self._recipients(job)):
+                is_first_unchanged = run.cause is Cause.UNCHANGED and record.repeats == 1
+                if is_first_unchanged and (told := self._recipients(job)):
                     self._deliveries.expect(record.id or 0, told)  # it may be a recovery
-                if job.heartbeat and not run.met_broken_gate:
+                if job.heartbeat and run.cause is not Cause.BROKEN_GATE:
                     ping = Target("heartbeat", job.heartbeat)
                     self._deliveries.add(record.id or 0, run.job, "result", ping, time.time())
                     self._expects_delivery = True
             self.courier.summon()
-        self.trace(f"skipped: {reason}")
+        self.trace(f"skipped: {run.reason}")
 
     def prompt(self, text: str) -> None:
         cut = f"… ({len(text):,} characters)" if len(text) > _PROMPT_KEPT else ""
@@ -144,6 +146,13 @@ class Journal:
     def note(self, text: str) -> None:
         self._keep(text := self.redact(text))
         self.display.note(text)
+
+    def warn(self, text: str) -> None:
+        """Put a warning on the current run's record. Between runs, it is only shown."""
+        if self._run:
+            self._run.warn(text)
+        else:
+            self.note(text)
 
     def trace(self, text: str) -> None:
         self._keep(text := self.redact(text))

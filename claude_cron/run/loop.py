@@ -3,7 +3,7 @@
 import math
 import time
 
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.pace import Tally, Timer, back_off, hold_end
 from claude_cron.core.record import Run
 from claude_cron.core.text import count
@@ -76,12 +76,12 @@ class Loop:
         run = Run.of(self._job, "loop", time.time(), number=self._tally.runs + 1)
         try:
             verdict = self._runner.perform(run, self)
-        except Stop:
-            self._tally.add(Verdict(run.outcome, run.reason), run)
+        except Stop as stop:
+            self._tally.add(Verdict(run.cause or stop.cause, run.reason), run)
             raise
         if verdict.outcome is not Outcome.SKIPPED:
             self._tally.add(verdict, run)
-        elif run.found_no_change:
+        elif verdict.cause is Cause.UNCHANGED:
             self._tally.failures = self._tally.setbacks = 0
         return verdict
 

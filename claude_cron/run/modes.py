@@ -6,7 +6,7 @@ from claude_cron.claude.host import Host
 from claude_cron.claude.printer import Printer
 from claude_cron.claude.tui import Tui
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.run.driver import Driver
 
@@ -76,7 +76,7 @@ class TuiDriver(Driver):
         if setback := self._reset():
             return setback
         if self.looping:
-            return Verdict(Outcome.OK, "the loop is alive")
+            return Verdict(Cause.LOOP_ALIVE, "the loop is alive")
         self._loop.expect_start()
         return self._after_own_turn(tui.say(prompt, last=last))
 

@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from typing import NamedTuple
 
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.store.agenda import EVERY_JOB, Agenda
 from claude_cron.store.hold import Hold
 
@@ -18,6 +18,7 @@ class Restraint(NamedTuple):
     until: float
     what: str
     reason: str
+    cause: Cause = Cause.HELD
 
 
 def restraint(
@@ -30,7 +31,7 @@ def restraint(
     with suppress(sqlite3.Error, OSError):  # the journal has said so
         found += _usage(job, agenda, now) + _cost(job, agenda, now, unrecorded_cost)
     if job.window and (opens := job.window.next_open(now, job.zone)) > now:
-        found.append(Restraint(opens, "window", f"outside the window {job.window}"))
+        found.append(Restraint(opens, "window", f"outside the window {job.window}", Cause.WINDOW))
     return max(found, default=None)
 
 

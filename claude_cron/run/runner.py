@@ -9,10 +9,10 @@ from typing import Protocol
 
 from claude_cron.claude.host import Host
 from claude_cron.core import variables
-from claude_cron.core.errors import UserError
+from claude_cron.core.errors import ProbeError, UserError
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
-from claude_cron.core.record import UNCHANGED, Run
+from claude_cron.core.outcome import Cause, Outcome, Verdict
+from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
 from claude_cron.core.text import ending, one_line
 from claude_cron.run import briefing, circumstances, gates
@@ -73,20 +73,20 @@ class Runner:
         """Do it, or skip it, and record that. Stop passes through, once the run is recorded."""
         run.workdir, self._so_far, began = self.job.workdir, None, False
         try:
-            if why := self._prepare(run, gated):
+            if skip := self._prepare(run, gated):
                 self.driver.hold()
                 self._sweep()
-                self._journal.skip(run, why, self.job)
-                return Verdict(Outcome.SKIPPED, why)
+                self._journal.skip(run, skip, self.job)
+                return skip
             run.started_at, began = time.time(), True
             self._journal.begin(run, self.job)
             verdict = self._work(run, pacer)
         except (UserError, OSError) as error:
-            verdict = Verdict(Outcome.FAILED, str(error), transient=_is_full_disk(error))
+            verdict = Verdict(_cause_of(error), str(error))
         except Stop as stop:
             between_turns = not (self.driver.mid_turn or self.job.verify) and self._so_far
             self.driver.hang_up()
-            self._end(run, between_turns or Verdict(Outcome.STOPPED, f"stopped by {stop}"), pacer)
+            self._end(run, between_turns or Verdict(stop.cause, f"stopped by {stop}"), pacer)
             raise
         if not began:
             run.started_at = time.time()
@@ -125,7 +125,7 @@ class Runner:
 
         return (PrintDriver if job.driver == "print" else TuiDriver)(job, self.host)
 
-    def _prepare(self, run: Run, gated: bool) -> str | None:
+    def _prepare(self, run: Run, gated: bool) -> Verdict | None:
         """Returns why the run is not needed."""
         job, journal, shell = self.job, self._journal, self.shell
         if not os.path.isdir(job.workdir):
@@ -135,8 +135,8 @@ class Runner:
         self._export(variables.as_environment(run, job))
         self._circumstances = circumstances.gather(run, shell, journal.history)
         self._export(variables.exported(self._circumstances))
-        if why := gated and gates.closed_gate(job, shell):
-            return why
+        if gated and (closed := gates.closed_gate(job, shell)):
+            return closed
         before, self._secrets = self._secrets, read_secrets(journal.base, job.secrets)
         if before != self._secrets:
             self.driver.hang_up()
@@ -147,7 +147,7 @@ class Runner:
             self._probe = None
             self._probe = gates.Probe(job, job.when_changed, shell, journal)
             if gated and not self._probe.changed:
-                return f"{job.spell('when_changed')}: {UNCHANGED}"
+                return Verdict(Cause.UNCHANGED, f"{job.spell('when_changed')}: nothing has changed")
         return None
 
     def _export(self, ours: dict[str, str]) -> None:
@@ -180,8 +180,8 @@ class Runner:
         if verdict.finished and self.driver.looping:
             if pacer and (job.from_flags or job.timetable):
                 verdict = self._follow_inner_loop(run, verdict, pacer)
-            elif verdict.outcome is Outcome.OK:
-                verdict = verdict._replace(reason="finished; its /loop ends with this run")
+            else:
+                self._journal.warn("its /loop ends with this run")
         if job.mode == "restart" and verdict.finished:
             self.driver.hang_up()
         return self._verified(verdict)
@@ -229,12 +229,16 @@ class Runner:
         ended = self.shell.run(self.job.verify, self.job.timeout or self.job.stall_timeout)
         self._journal.trace(f"verify: {ended}\n{ending(ended.output, 4000)}".rstrip())
         if ended.status == 0:
-            return verdict._replace(outcome=Outcome.OK, reason=f"finished, and {verify} passed")
+            return verdict._replace(cause=Cause.VERIFIED, reason=f"finished, and {verify} passed")
         last_words = one_line(ending(ended.output, 200), 201)
         causes = [f"{verify} failed ({ended})" + (f": {last_words}" if last_words else "")]
         causes += [verdict.reason] if verdict.outcome is Outcome.DENIED else []
-        return verdict._replace(outcome=Outcome.FAILED, reason="; ".join(causes))
+        return verdict._replace(cause=Cause.VERIFY, reason="; ".join(causes))
 
 
-def _is_full_disk(error: Exception) -> bool:
-    return getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT)
+def _cause_of(error: UserError | OSError) -> Cause:
+    if isinstance(error, ProbeError):
+        return Cause.PROBE
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Cause.DISK_FULL
+    return Cause.SETUP

@@ -4,7 +4,7 @@ import codecs
 
 from claude_cron.claude.host import Host
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict, out_of_time
+from claude_cron.core.outcome import Cause, Verdict, out_of_time
 from claude_cron.core.text import ending, one_line
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
@@ -36,10 +36,12 @@ class ShellDriver(Driver):
         if status is None:
             return out_of_time(job.timeout or 0)._replace(answer=answer)
         if status == 0:
-            return Verdict(Outcome.OK, "finished", answer)
+            return Verdict(Cause.FINISHED, "finished", answer)
         last_words = one_line(ending(complaint or answer, 200), 201)
         reason = f"the script ended with {describe_exit(status)}"
-        return Verdict(Outcome.FAILED, reason + (f": {last_words}" if last_words else ""), answer)
+        if last_words:
+            reason += f": {last_words}"
+        return Verdict(Cause.SCRIPT, reason, answer, exit_code=status if status > 0 else None)
 
 
 def _interpreter(script: str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import os
 
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import count, one_line
 from claude_cron.core.times import format_duration
@@ -43,7 +43,11 @@ def headline(run: Run) -> str:
 
 def remark(run: Run) -> str:
     """The reason, unless it goes without saying."""
-    return "" if run.reason == "finished" else one_line(run.reason, 1000)
+    return "" if run.cause is Cause.FINISHED else one_line(run.reason, 1000)
+
+
+def warning_lines(run: Run) -> list[str]:
+    return [f"warning: {one_line(warning, 1000)}" for warning in run.warnings]
 
 
 def gist(run: Run) -> str:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import astuple, dataclass, fields
 
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import parse_moment
 from claude_cron.store.deliveries import Deliveries
@@ -100,29 +100,29 @@ class Agenda:
         run.outcome = Outcome.QUEUED
         self.history.save(run)
 
-    def note_wait(self, run: Run, reason: str) -> None:
+    def note_wait(self, run: Run, cause: Cause | None, reason: str) -> None:
         """Say why a queued run waits."""
-        if reason != run.reason:
-            statement = "UPDATE runs SET reason = ? WHERE id = ? AND outcome = 'queued'"
-            self.history.db.execute(statement, (reason, run.id))
+        if (cause, reason) != (run.cause, run.reason):
+            statement = "UPDATE runs SET cause = ?, reason = ? WHERE id = ? AND outcome = 'queued'"
+            self.history.db.execute(statement, (cause, reason, run.id))
 
     def claim(self, run_id: int, owner: str) -> Run | None:
         """The run, unless it has been taken or dropped already."""
-        statement = """UPDATE runs SET outcome = 'running', reason = '', owner = ?
+        statement = """UPDATE runs SET outcome = 'running', cause = NULL, reason = '', owner = ?
                        WHERE id = ? AND outcome = 'queued'"""
         taken = self.history.db.execute(statement, (owner, run_id)).rowcount
         return self.history.get(run_id) if taken else None
 
-    def drop(self, run: Run, outcome: Outcome, reason: str) -> bool:
+    def drop(self, run: Run, cause: Cause, reason: str) -> bool:
         """Record that a queued run will not happen, unless a worker has just taken it."""
         with self.transaction():
             if taken := self.claim(run.id or 0, ""):
-                self.pass_over(taken, outcome, reason)
+                self.pass_over(taken, cause, reason)
         return taken is not None
 
-    def pass_over(self, run: Run, outcome: Outcome, reason: str) -> Run:
-        """Record a due time that did not run. Skips in a row for one reason share a record."""
-        run.outcome, run.reason = outcome, reason
+    def pass_over(self, run: Run, cause: Cause, reason: str) -> Run:
+        """Record a due time that did not run. Skips in a row for one cause share a record."""
+        run.outcome, run.cause, run.reason = cause.outcome, cause, reason
         run.started_at = run.due_at or run.started_at
         with self.transaction():
             if run.attempt > 1:  # so the failure before it was the last try, which is news
@@ -135,14 +135,15 @@ class Agenda:
                 "WHERE job = ? AND id IS NOT ? AND outcome != 'queued' ORDER BY id DESC LIMIT 1"
             )
             last = next(self.history.select(clauses, run.job, run.id), None)
-            repeats = last and outcome is last.outcome is Outcome.SKIPPED and last.reason == reason
+            repeats = last and last.cause is cause and run.outcome is Outcome.SKIPPED
             # Whoever made a request has its id.
             if last and repeats and last.trigger == run.trigger != "request":
                 self.history.db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
                 last.repeats += run.repeats
+                last.reason = reason
                 last.duration_s = max(run.started_at - last.started_at, 0)
                 run = last
             self.history.save(run)
-            if outcome is Outcome.MISSED:
+            if run.outcome is Outcome.MISSED:
                 Deliveries(self.history).expect(run.id or 0, None)
         return run

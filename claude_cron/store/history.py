@@ -11,44 +11,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run, ToolCall, Usage
 from claude_cron.store.base import open_private
+from claude_cron.store.migrations import MIGRATIONS
 
-# Step n takes a database from version n to n + 1. A released step never changes.
-MIGRATIONS = [
-    """
-    CREATE TABLE runs (
-        id INTEGER PRIMARY KEY AUTOINCREMENT, job TEXT NOT NULL, number INTEGER, workdir TEXT,
-        started_at REAL NOT NULL, duration_s REAL, outcome TEXT NOT NULL, reason TEXT,
-        resets_at REAL, usage TEXT, cost_usd REAL, claude_version TEXT, session_id TEXT,
-        transcript TEXT, owner TEXT, trigger TEXT, due_at REAL, attempt INTEGER, repeats INTEGER,
-        event TEXT, last_straw TEXT, summary TEXT, tools TEXT, screen TEXT, answer TEXT
-    );
-    CREATE INDEX runs_by_job ON runs (job, id);
-    CREATE INDEX runs_by_time ON runs (started_at);
-    CREATE INDEX runs_unfinished ON runs (owner) WHERE outcome = 'running';
-    CREATE INDEX runs_queued ON runs (job) WHERE outcome = 'queued';
-    CREATE TABLE jobs (
-        name TEXT PRIMARY KEY, timing TEXT, anchor REAL, seen REAL, digest INTEGER, since REAL,
-        runs INTEGER, failures INTEGER, cost REAL, halted TEXT
-    );
-    CREATE TABLE memos (job TEXT, key TEXT, value TEXT, PRIMARY KEY (job, key));
-    CREATE TABLE untold (run INTEGER PRIMARY KEY REFERENCES runs ON DELETE CASCADE, targets TEXT);
-    CREATE TABLE deliveries (
-        id INTEGER PRIMARY KEY, run INTEGER REFERENCES runs ON DELETE CASCADE, job TEXT,
-        event TEXT, target TEXT, attempts INTEGER DEFAULT 0, next_at REAL, error TEXT
-    );
-    CREATE INDEX deliveries_by_run ON deliveries (run);
-    CREATE INDEX deliveries_pending ON deliveries (id) WHERE next_at IS NOT NULL;
-    CREATE INDEX deliveries_failing ON deliveries (job, target) WHERE error IS NOT NULL;
-    CREATE TABLE lines (
-        id INTEGER PRIMARY KEY, run INTEGER NOT NULL REFERENCES runs ON DELETE CASCADE,
-        at REAL NOT NULL, text TEXT NOT NULL
-    );
-    CREATE INDEX lines_by_run ON lines (run, id)
-    """,
-]
 _COLUMNS = [field.name for field in fields(Run)]
 CUT_OFF = (
     "cut off: claude-cron was killed, the machine went down, or the disk was too full for its "
@@ -127,10 +94,10 @@ class History:
 
     def mark_cut_off(self, owner: str) -> None:
         self.db.execute(
-            """UPDATE runs SET outcome = 'failed', reason = ?, duration_s =
+            """UPDATE runs SET outcome = 'failed', cause = ?, reason = ?, duration_s =
                    coalesce((SELECT max(at) FROM lines WHERE run = runs.id) - started_at, 0)
                WHERE outcome = 'running' AND owner = ?""",
-            (CUT_OFF, owner),
+            (Cause.CUT_OFF, CUT_OFF, owner),
         )
 
     def prune(self, before: float) -> None:
@@ -176,6 +143,8 @@ def _to_column(value: Any) -> Any:
 def _to_run(row: tuple[Any, ...]) -> Run:
     run = dict(zip(_COLUMNS, row, strict=True))
     run["outcome"] = Outcome(run["outcome"])
+    run["cause"] = Cause(run["cause"]) if run["cause"] else None
+    run["warnings"] = json.loads(run["warnings"])
     run["event"] = json.loads(run["event"])
     run["usage"] = Usage(*json.loads(run["usage"]))
     run["tools"] = [ToolCall(*call) for call in json.loads(run["tools"])]

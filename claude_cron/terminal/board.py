@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from time import monotonic
 
 from claude_cron.core.errors import UserError
-from claude_cron.terminal.reactor import Reactor, Stop
+from claude_cron.terminal.reactor import Reactor, Stop, StopSource
 
 REFRESH = 1
 # The alternate screen, with no cursor, and no wrapping for a line with wide characters in it.
@@ -27,7 +27,7 @@ def keep_showing(frame: Callable[[int, int], list[str]]) -> None:
 
     def read_keys() -> None:
         if b"q" in (reactor.read(0) or b"q").lower():
-            reactor.stop("q")
+            reactor.stop(StopSource.QUIT_KEY)
 
     def draw() -> None:
         began, (columns, rows) = monotonic(), shutil.get_terminal_size()

@@ -13,7 +13,7 @@ from typing import Protocol
 
 from claude_cron.core.text import printable
 from claude_cron.terminal.escapes import is_typing, plain_controls
-from claude_cron.terminal.reactor import Outbox, Reactor
+from claude_cron.terminal.reactor import Outbox, Reactor, StopSource
 
 _CTRL_C, _CTRL_Z = b"\x03", b"\x1a"
 _WHOLE_SCREEN_SCROLLS = re.compile(rb"\x1b\[(\d*);?r")
@@ -159,7 +159,7 @@ class Mirror:
             return
         # An encoded key can arrive in two reads.
         if _CTRL_C in plain_controls(self._last_keys + data, b"c"):
-            self._reactor.stop("Ctrl+C")
+            self._reactor.stop(StopSource.CTRL_C)
             return
         self._last_keys = (self._last_keys + data)[-32:]
         # Ctrl+Z would suspend the child where no shell can bring it back.

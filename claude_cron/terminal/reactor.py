@@ -6,15 +6,36 @@ import select
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from enum import StrEnum
 from time import monotonic
+
+from claude_cron.core.outcome import Cause
 
 STOP_PATIENCE = 0.55  # how long anything may take to wind down once the user says stop
 LONGEST_SLEEP = 60  # a timeout does not count a suspend, so the wall clock needs a look
 _Handlers = dict[int, Callable[[], None]]  # by descriptor
 
 
+class StopSource(StrEnum):
+    """What told the process to stop. Each value completes the words "stopped by"."""
+
+    CTRL_C = "Ctrl+C"
+    QUIT_KEY = "q"
+    COMMAND = "`claude-cron stop`"
+    CLOSED_PIPE = "a closed pipe"
+    HALT = "the job's limits"
+    SIGTERM = "SIGTERM"
+    SIGHUP = "SIGHUP"
+
+
 class Stop(Exception):
-    """The user wants the process to end."""
+    """The process is to end."""
+
+    def __init__(self, source: StopSource) -> None:
+        super().__init__(source)
+        # These signals come at a reboot, or when a terminal is lost: nobody may have meant them.
+        by_system = source in (StopSource.SIGTERM, StopSource.SIGHUP)
+        self.cause = Cause.SIGNAL if by_system else Cause.USER
 
 
 class Reactor:
@@ -24,7 +45,7 @@ class Reactor:
         self._signals: dict[int, Callable[[], object]] = {}
         self._children: dict[int, Callable[[int], None]] = {}
         self._alarms: dict[Callable[[], None], float] = {}
-        self.stop_reason: str | None = None
+        self.stopped_by: StopSource | None = None
         self._stop_by = math.inf
 
         self._signal_pipe, wakeup = os.pipe()
@@ -32,11 +53,11 @@ class Reactor:
         signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
         self.on_readable(self._signal_pipe, self._take_signals)
         self.on_signal(signal.SIGCHLD, self.reap)
-        self.on_signal(signal.SIGINT, lambda: self.stop("Ctrl+C"))
-        self.on_signal(signal.SIGTERM, lambda: self.stop("SIGTERM"))
-        self.on_signal(signal.SIGUSR1, lambda: self.stop("`claude-cron stop`"))
+        self.on_signal(signal.SIGINT, lambda: self.stop(StopSource.CTRL_C))
+        self.on_signal(signal.SIGTERM, lambda: self.stop(StopSource.SIGTERM))
+        self.on_signal(signal.SIGUSR1, lambda: self.stop(StopSource.COMMAND))
         if signal.getsignal(signal.SIGHUP) is not signal.SIG_IGN:  # as it is under nohup
-            self.on_signal(signal.SIGHUP, lambda: self.stop("SIGHUP"))
+            self.on_signal(signal.SIGHUP, lambda: self.stop(StopSource.SIGHUP))
 
     def on_readable(self, fd: int, handler: Callable[[], None] | None) -> None:
         _set_handler(self._readers, fd, handler)
@@ -67,17 +88,17 @@ class Reactor:
         self.on_readable(fd, None)
         return None
 
-    def stop(self, reason: str) -> None:
-        if self.stop_reason is None:
-            self.stop_reason = reason
+    def stop(self, source: StopSource) -> None:
+        if self.stopped_by is None:
+            self.stopped_by = source
             self._stop_by = monotonic() + STOP_PATIENCE
 
     def step(self, timeout: float) -> None:
         """Handle what happens next, or nothing if the timeout comes first. Raises Stop."""
-        if self.stop_reason is None:
+        if self.stopped_by is None:
             self._dispatch(timeout)
-        if self.stop_reason is not None:
-            raise Stop(self.stop_reason)
+        if self.stopped_by is not None:
+            raise Stop(self.stopped_by)
 
     def wait(self, done: Callable[[], object], timeout: float, poll: float = math.inf) -> bool:
         """Step until `done()`, which is asked after each event and every `poll` seconds."""

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from claude_cron.core import kinds
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome, Verdict
+from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.core.pace import Tally, Timer, back_off, hold_end
 from claude_cron.core.record import Run
 from claude_cron.core.times import format_duration, parse_duration, parse_moment
@@ -97,16 +97,16 @@ def test_limit_that_outlasts_its_printed_time_gets_a_short_wait():
 
 def test_only_failures_count_and_only_success_clears_them():
     tally, run = Tally(Job(prompt="x")), Run(job="j", started_at=0)
-    failed, outage = Verdict(Outcome.FAILED, "no"), Verdict(Outcome.FAILED, "5xx", transient=True)
+    failed, outage = Verdict(Cause.VERIFY, "no"), Verdict(Cause.OUTAGE, "5xx")
     for verdict in (
         failed,
-        Verdict(Outcome.OK, ""),
+        Verdict(Cause.FINISHED, ""),
         failed,
         outage,
-        Verdict(Outcome.LIMITED, ""),
+        Verdict(Cause.USAGE_LIMIT, ""),
         failed,
     ):
         tally.add(verdict, run)
         assert tally.reason_to_stop() is None
-    tally.add(Verdict(Outcome.TIMEOUT, "slow"), run)
+    tally.add(Verdict(Cause.TIMEOUT, "slow"), run)
     assert tally.reason_to_stop() == "3 failures in a row: slow"

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from claude_cron.core.outcome import Outcome
+from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.daemon.crew import Crew
 from claude_cron.daemon.scheduler import Scheduler
@@ -116,7 +116,7 @@ def test_file_that_is_broken_at_the_start_keeps_its_timer(bench):
     bench.add(workdir="/srv")
     bench.wake("01 08:00")
     bench.wake("01 09:00")
-    bench.agenda.drop(bench.agenda.queued()[0], Outcome.SKIPPED, "")
+    bench.agenda.drop(bench.agenda.queued()[0], Cause.PAUSED, "")
     bench.files.path("j").write_text("---\ntimout: 1m\n---\ntrue")
     bench.restart()
     bench.wake("02 09:00")
@@ -147,7 +147,5 @@ def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench,
 
 def test_skips_share_a_record_only_with_their_own_kind(bench):
     for due, trigger in enumerate(["retry", "schedule", "schedule"], 1):
-        bench.agenda.pass_over(
-            Run(job="j", trigger=trigger, started_at=due), Outcome.SKIPPED, "held"
-        )
+        bench.agenda.pass_over(Run(job="j", trigger=trigger, started_at=due), Cause.HELD, "held")
     assert [run.repeats for run in bench.agenda.history.latest(9)] == [1, 2]
