@@ -3,10 +3,14 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
+from claude_cron.claude import hook_rows, tools
 from claude_cron.claude.inner_loop import InnerLoop
+from claude_cron.claude.notes import ApiError, Denial, Notes
+from claude_cron.claude.repository import counterpart
 from claude_cron.claude.spool import NOBODY_IS_THERE
+from claude_cron.claude.surroundings import Surroundings
 from claude_cron.claude.wording import UNKNOWN_COMMAND
 from claude_cron.core.record import Run, ToolCall, Usage
 from claude_cron.core.text import one_line, printable
@@ -14,37 +18,11 @@ from claude_cron.core.times import format_duration
 
 Row = dict[str, Any]
 _USAGE_KEYS = "input", "output", "cache_read_input", "cache_creation_input"
-_DETAIL_KEYS = "command", "file_path", "url", "pattern", "query", "description", "prompt"
 _LOCAL_OUTPUT = re.compile(r"<local-command-std(out|err)>(.*)</local-command-std", re.DOTALL)
+_SKIPPED_STEP = re.compile(r"\[(shell command (?:not run|execution disabled)[^.\]]*)")
 _REFUSAL_WORDS = NOBODY_IS_THERE, "Permission to use ", "The user doesn't want to proceed"
+_DENIED_FILE = "is denied by your permission settings"
 _FIRST_TO_MARK_DENIALS = 2, 1, 239
-
-
-class Denial(NamedTuple):
-    tool: str
-    given: dict[str, Any]
-    by_rule: bool = False  # a deny rule or a hook of the user's, which no allow rule overrides
-
-
-class Notes:
-    """What is known of one turn."""
-
-    def __init__(self) -> None:
-        self.rows = 0
-        self.complete = False
-        self.more_may_come = False
-        self.prompts: list[str] = []
-        self.answer: str | None = None
-        self.error = ""
-        self.error_status: int | None = None
-        self.resets_at: float | None = None
-        self.will_continue = False  # by itself, when the usage limit resets
-        self.interrupted = False
-        self.unknown_command = ""
-        self.started_loop = False
-        self.worked = False  # the model has said or done something
-        self.denials: list[Denial] = []
-        self.suggested_rules: dict[str, list[str]] = {}  # by the call's detail
 
 
 class Account:
@@ -53,75 +31,106 @@ class Account:
         self.windows: dict[str, tuple[float, float]] = {}  # of the plan: percent used, and reset
         self.notes = Notes()
         self.loop = InnerLoop()
+        self.surroundings = Surroundings()
         self.version: str | None = None
         self.context_tokens = 0
         self.context_window = 200_000
         self.cost: float | None = None
+        self._model: str | None = None
         self._usage: dict[str, Usage] = {}  # by message, since each of its rows repeats it
         self._calls: dict[str, ToolCall] = {}
         self._inputs: dict[str, dict[str, Any]] = {}
+        self._asked_by_hook: set[str] = set()  # ids of calls
         self._answer_id = ""
 
     def add_cost(self, dollars: float) -> None:
         self.cost = (self.cost or 0) + dollars
+
+    def folder_worked_in(self, workdir: str) -> str:
+        """Where the turn made its last change, or else where it ended."""
+        notes = self.notes
+        return counterpart(workdir, notes.worktree if notes.acted else self.surroundings.worktree)
 
     def bill(self, run: Run) -> None:
         """Move all that has been spent and done since the last bill to the run."""
         run.usage = Usage.total(self._usage.values())
         run.cost_usd = None if self.cost is None else round(self.cost, 6)
         run.tools = list(self._calls.values())
-        run.claude_version = self.version
-        self.cost, self._usage, self._calls, self._inputs = None, {}, {}, {}
+        run.model, run.claude_version = self._model, self.version
+        self.cost = self._model = None
+        self._usage, self._calls, self._inputs, self._asked_by_hook = {}, {}, {}, set()
 
-    def add(self, row: Row, main: bool = True) -> None:
-        """Take a row of the main conversation or of a subagent's."""
+    def add(self, row: Row, agent: str = "") -> None:
+        """Take a row of the main conversation, or of the subagent with that name."""
         self.version = row.get("version", self.version)
         kind, message = row.get("type"), row.get("message") or {}
         content = message.get("content", row.get("content")) or ""
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         text = "\n".join(block["text"] for block in blocks if block.get("type") == "text")
+        if kind == "assistant" and not row.get("isApiErrorMessage"):
+            self._count(message, agent)
+        if call_id := hook_rows.call_asked_about(row):
+            self._asked_by_hook.add(call_id)
+        if not agent:
+            self._add_main(kind, text, row)
+        elif kind == "assistant":
+            self._subagent_said(agent, text, row)
         for block in blocks:
             if block.get("type") == "tool_use":
-                self._called(block, row)
+                self._called(block, row, agent)
             elif block.get("type") == "tool_result":
                 self._returned(block, row)
-        if kind == "assistant" and not row.get("isApiErrorMessage"):
-            self._count(message, main)
-        if not main:
-            return
+
+    def _add_main(self, kind: str | None, text: str, row: Row) -> None:
+        self.surroundings.add(row)
         if kind == "assistant":
-            self._model_said(text, message, row)
+            self._model_said(text, row)
         elif kind in ("user", "system"):
             self._noted(text, row)
         elif kind == "queue-operation":
             self.notes.more_may_come = True
+        hook_rows.add(row, text, self.notes)
+        if self.notes.refusing:  # the turn that our Esc has ended goes on with our explanation
+            self.notes.complete = self.notes.interrupted = False
 
-    def _count(self, message: Row, main: bool) -> None:
+    def _count(self, message: Row, agent: str) -> None:
         stated = message.get("usage") or {}
         usage = Usage(*(stated.get(f"{key}_tokens") or 0 for key in _USAGE_KEYS))
         self._usage[message.get("id", "")] = usage
-        if main and usage.tokens:
+        if usage.tokens and not agent:
             self.context_tokens = usage.tokens
+        if usage.tokens and not (agent and self._model):
+            self._model = message.get("model")
 
-    def _model_said(self, text: str, message: Row, row: Row) -> None:
-        notes = self.notes
+    def _model_said(self, text: str, row: Row) -> None:
+        notes, message = self.notes, row["message"]
+        stop_reason = message.get("stop_reason")
         notes.rows += 1
-        notes.interrupted = False
-        notes.error = row.get("error", "unknown") if row.get("isApiErrorMessage") else ""
+        notes.interrupted = notes.stop_hooks_recorded = False
+        notes.hook_ending, notes.stop_blocked = "", None
+        notes.error = _api_error(text, row)
         notes.worked |= not notes.error
-        notes.error_status = row.get("apiErrorStatus")
-        notes.resets_at = (row.get("quotaLimits") or {}).get("resetsAt")
-        notes.complete = bool(notes.error) or message.get("stop_reason") not in (None, "tool_use")
+        notes.model_ended = not notes.error and stop_reason != "tool_use"
+        notes.complete = bool(notes.error) or stop_reason not in (None, "tool_use")
         same_message = message.get("id") == self._answer_id and notes.answer
         notes.answer = f"{notes.answer}\n{text}".strip() if same_message else text
         self._answer_id = message.get("id", "")
 
+    def _subagent_said(self, agent: str, text: str, row: Row) -> None:
+        if error := _api_error(text, row):
+            self.notes.subagent_errors[agent] = error
+        else:
+            self.notes.subagent_errors.pop(agent, None)
+            self.notes.worked = True
+
     def _noted(self, text: str, row: Row) -> None:
-        notes, by_user = self.notes, row["type"] == "user"
-        if row.get("subtype") == "compact_boundary":
+        notes, by_user, subtype = self.notes, row["type"] == "user", row.get("subtype")
+        if subtype == "compact_boundary":
             self.context_tokens = 0
-        elif row.get("subtype") == "turn_duration" and notes.rows:
-            notes.complete = True
+        elif subtype == "turn_duration" and notes.rows:
+            notes.complete = notes.stop_hooks_recorded = True
+        elif "fallbackModel" in row:
+            notes.warnings.append(one_line(text))
         elif not by_user and "continue automatically" in text.lower():
             notes.will_continue = True
         elif not by_user and re.match(UNKNOWN_COMMAND, text):
@@ -131,49 +140,99 @@ class Account:
             notes.interrupted = notes.complete = True
             notes.rows += 1
         elif local := _LOCAL_OUTPUT.match(text):
-            if row.get("commandRun", {}).get("command") != "clear" and local[2]:
-                notes.answer, notes.complete = printable(local[2]), True
-                notes.error = "command" if local[1] == "err" else ""
-                notes.rows += 1
+            self._command_said(printable(local[2]), local[1] == "err", row)
         elif by_user and not text.startswith(("<local-command-caveat>", "<command-name>/clear")):
-            notes.rows += 1
-            notes.complete = False
-            if text and not text.startswith("<") and not row.get("isMeta"):
-                notes.prompts.append(text)
+            self._model_was_told(text, row)
 
-    def _called(self, block: Row, row: Row) -> None:
+    def _command_said(self, output: str, is_error: bool, row: Row) -> None:
+        if not output or row.get("commandRun", {}).get("command") == "clear":
+            return
+        notes = self.notes
+        notes.rows += 1
+        notes.answer, notes.complete, notes.ran_command = output, True, True
+        declined = row.get("commandOutcome", {}).get("kind", "").startswith(("fail", "unavailable"))
+        notes.command_error = output if is_error or declined else ""
+
+    def _model_was_told(self, text: str, row: Row) -> None:
+        notes = self.notes
+        notes.rows += 1
+        notes.complete = notes.model_ended = notes.ran_command = False
+        notes.last_request_at = timestamp(row)
+        if text == NOBODY_IS_THERE:
+            notes.refusing = False
+        if row.get("isMeta"):  # such as the text of a slash command
+            for step in _SKIPPED_STEP.findall(text):
+                notes.warnings.append(f"Claude Code left out a step of the command ({step})")
+        elif text and not text.startswith("<"):
+            notes.prompts.append(text)
+
+    def _called(self, block: Row, row: Row, agent: str) -> None:
+        name, notes = block["name"], self.notes
         given = self._inputs[block["id"]] = block.get("input") or {}
-        self._calls[block["id"]] = ToolCall(block["name"], detail(given), timestamp(row))
-        self._log(f"{block['name']}({detail(given)})")
+        self._calls[block["id"]] = ToolCall(name, tools.detail(given), timestamp(row))
+        self._log(f"{name}({tools.detail(given)})")
+        notes.wanted_wakeup |= name in tools.SCHEDULERS
+        if not agent:
+            notes.earlier_answer = notes.whole_answer if tools.is_ours(name) else ""
+            notes.answer, notes.model_ended = "", False
 
     def _returned(self, block: Row, row: Row) -> None:
-        key, result = block.get("tool_use_id", ""), row.get("toolUseResult")
+        key = block.get("tool_use_id", "")
         if (call := self._calls.get(key)) is None:
             return
         given = self._inputs.pop(key, {})
         state = "error" if block.get("is_error") else "ok"
         if state == "ok":
-            self.notes.started_loop |= self.loop.tool_used(call.name, given, result)
-            launched = isinstance(result, dict) and {"backgroundTaskId", "isAsync"} & result.keys()
-            self.notes.more_may_come |= bool(launched)
-        elif self._is_denial(block, row):
+            self._succeeded(call.name, given, row.get("toolUseResult"))
+        elif self._is_denial(call.name, block, row):
             state = "denied"
-            by_rule = row.get("permissionDecision", {}).get("reasonCode", "").startswith("rule:")
-            self.notes.denials.append(Denial(call.name, given, by_rule))
+            denial = Denial(
+                call.name,
+                given,
+                kind=row.get("toolDenialKind", ""),
+                code=row.get("permissionDecision", {}).get("reasonCode", ""),
+                words=str(block.get("content")),
+                hook_asked=key in self._asked_by_hook,
+                in_plan_mode=self.surroundings.mode == "plan",
+            )
+            self.notes.denials.append(denial)
         duration = round(max(timestamp(row) - call.started_at, 0), 3)
         self._calls[key] = call._replace(duration_s=duration, result=state)
         self._log(f"{call.name}({call.detail}): {state}, {format_duration(duration)}")
 
-    def _is_denial(self, block: Row, row: Row) -> bool:
+    def _succeeded(self, tool: str, given: dict[str, Any], result: Any) -> None:
+        notes = self.notes
+        notes.started_loop |= self.loop.tool_used(tool, given, result)
+        launched = isinstance(result, dict) and {"backgroundTaskId", "isAsync"} & result.keys()
+        notes.more_may_come |= bool(launched)
+        # A refusal is void once the same call has got through, as when the classifier is back.
+        notes.denials = [each for each in notes.denials if (each.tool, each.given) != (tool, given)]
+        self.surroundings.tool_used(tool)
+        if tools.does_more_than_read(tool, given) and self.surroundings.mode != "plan":
+            notes.acted, notes.worktree = True, self.surroundings.worktree
+
+    def _is_denial(self, tool: str, block: Row, row: Row) -> bool:
+        words = str(block.get("content"))
+        if words.startswith("<tool_use_error>"):  # refused before any check of its permission
+            is_disabled = f"{tool} is disabled" in words and tool not in tools.SCHEDULERS
+            return is_disabled or _DENIED_FILE in words
         release = tuple(map(int, re.findall(r"\d+", self.version or "")[:3]))
         if "toolDenialKind" in row or release >= _FIRST_TO_MARK_DENIALS:
             return row.get("toolDenialKind") not in (None, "interrupted", "cancelled")
-        return str(block.get("content")).startswith(_REFUSAL_WORDS)
+        return words.startswith(_REFUSAL_WORDS)
 
 
-def detail(given: dict[str, Any]) -> str:
-    """What a tool was asked to do, in a line."""
-    return one_line(str(next((given[key] for key in _DETAIL_KEYS if key in given), "")))
+def _api_error(text: str, row: Row) -> ApiError | None:
+    if not row.get("isApiErrorMessage"):
+        return None
+    return ApiError(
+        row.get("error", "unknown"),
+        text,
+        code=row.get("apiError", ""),
+        status=row.get("apiErrorStatus"),
+        resets_at=(row.get("quotaLimits") or {}).get("resetsAt"),
+        limited_model=(row.get("apiErrorParams") or {}).get("limit_model", ""),
+    )
 
 
 def timestamp(row: Row) -> float:

@@ -19,7 +19,7 @@ class Conversation:
         self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
         self._account = account
-        self._offsets: dict[Path, int] = {}
+        self._offsets: dict[str, int] = {}  # by file name, as entering a worktree moves the files
         self._cost = 0.0
         # One of the user's own comes with a past, which is none of this run's doing.
         self._since = 0 if ours else since
@@ -43,7 +43,7 @@ class Conversation:
         for path in *self.path.with_suffix("").glob("subagents/**/agent-*.jsonl"), self.path:
             for row in self._new_rows(path):
                 with suppress(AttributeError, KeyError, TypeError, ValueError):  # a new format
-                    self._add(row, main=path == self.path)
+                    self._add(row, agent="" if path == self.path else path.stem)
         if (grown := sum(self._offsets.values()) > before) and self._kept_for:
             self.step_back(self._kept_for)  # rows also come long after a turn
         return grown
@@ -61,21 +61,28 @@ class Conversation:
                 if time.time() - newest < kept_for / 2:
                     os.utime(self.path, (newest - 1, newest - 1))
 
+    def leave_worktree(self) -> None:
+        """Have `--resume` start in the job's folder, by the row that ExitWorktree would write."""
+        row = {"type": "worktree-state", "worktreeSession": None, "sessionId": self.id}
+        if self.ours and self.path and self.exists:
+            with self.path.open("a") as file:
+                file.write(json.dumps(row, separators=(",", ":")) + "\n")
+
     def cost_is(self, total: float) -> None:
         if not self._in_the_past:
             self._account.add_cost(max(total - self._cost, 0))
         self._cost = total
 
-    def _add(self, row: Row, main: bool) -> None:
+    def _add(self, row: Row, agent: str) -> None:
         if self._since and "timestamp" in row:
             self._in_the_past = timestamp(row) < self._since
         if row.get("type") == "cost-state":
             self.cost_is(row["totalCostUSD"])
         elif not self._in_the_past:
-            self._account.add(row, main)
+            self._account.add(row, agent)
 
     def _new_rows(self, path: Path) -> Iterator[Row]:
-        offset = self._offsets.get(path, 0)
+        offset = self._offsets.get(path.name, 0)
         with suppress(OSError):
             if path.stat().st_size <= offset:
                 return
@@ -84,7 +91,7 @@ class Conversation:
                 for line in file:
                     if not line.endswith(b"\n"):
                         break
-                    offset = self._offsets[path] = offset + len(line)
+                    offset = self._offsets[path.name] = offset + len(line)
                     if not line.startswith(_BULKY_AND_UNUSED):
                         with suppress(ValueError):
                             yield json.loads(line)

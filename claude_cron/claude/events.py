@@ -28,6 +28,13 @@ class Stopped(NamedTuple):
     agents: int = 0  # still running in the background
     shells: int = 0
     error: str = ""  # if the API is why; `answer` is then the message
+    teammates: int = 0  # which are listed as running even while they are idle
+
+
+class TeamChanged(NamedTuple):
+    """Hook: a teammate has gone idle, or has been given work."""
+
+    idle: int
 
 
 class Asked(NamedTuple):
@@ -64,4 +71,16 @@ class Typed(NamedTuple):
     """A person pressed a key."""
 
 
-Event = Exited | Started | Submitted | Stopped | Asked | Status | Recorded | Seen | Attended | Typed
+Event = (
+    Exited
+    | Started
+    | Submitted
+    | Stopped
+    | TeamChanged
+    | Asked
+    | Status
+    | Recorded
+    | Seen
+    | Attended
+    | Typed
+)

@@ -8,6 +8,7 @@ from contextlib import suppress
 from claude_cron.claude import program
 from claude_cron.claude.trust import read_state
 from claude_cron.core.errors import UserError
+from claude_cron.core.text import one_line
 from claude_cron.terminal.command import Ending, Shell
 
 PATIENCE = 30
@@ -42,6 +43,19 @@ def other_payer(claude: str, shell: Shell) -> str | None:
     return None if provider == "firstParty" else f"your {provider} account pays"
 
 
+def mcp_servers(claude: str, shell: Shell) -> dict[str, str]:
+    """The name of each server in use, with what is wrong with it. This starts each briefly."""
+    ended = _ask(shell, claude, "mcp", "list", timeout=2 * PATIENCE)
+    if ended.status is None:
+        raise UserError(f"`{claude} mcp list` gives no answer ({ended}); run it to see why")
+    lines = re.findall(r"(?m)^(.+?): .* - ([^\w\s]) (.*)$", ended.output)
+    return {
+        name: "" if mark in "✓✔" else one_line(status)
+        for name, mark, status in lines
+        if not re.match("Disabled|Pending approval|Rejected", status)
+    }
+
+
 def first_question(env: Mapping[str, str]) -> str | None:
     """What the TUI would stop to ask in any folder, and how to settle it."""
     state = read_state(env)
@@ -54,10 +68,10 @@ def first_question(env: Mapping[str, str]) -> str | None:
     return None
 
 
-def _ask(shell: Shell, *command: str) -> Ending:
+def _ask(shell: Shell, *command: str, timeout: float = PATIENCE) -> Ending:
     output = bytearray()
     try:
-        status = shell.stream(command, output.extend, lambda _: None, timeout=PATIENCE)
+        status = shell.stream(command, output.extend, lambda _: None, timeout=timeout)
     except OSError as error:
         problem = f"{command[0]} cannot be started ({error.strerror})"
         raise UserError(f"{problem}; reinstall Claude Code") from None

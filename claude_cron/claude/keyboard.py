@@ -23,9 +23,11 @@ _DRAWN_WITHIN = 0.5
 
 
 class Keyboard:
-    def __init__(self, reactor: Reactor, child: Child, spool: Spool, signals: Signals) -> None:
+    def __init__(
+        self, reactor: Reactor, child: Child, spool: Spool, signals: Signals, first_prompt: str
+    ) -> None:
         self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
-        self._ours = ""  # the last text that we put in the box
+        self._ours = first_prompt  # our last text, which an early Esc puts back in the box
         self._swapped_at = 0.0
         self.draft = ""  # the user's, while it is out of the box
 

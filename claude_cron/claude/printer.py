@@ -4,13 +4,16 @@ import json
 import os
 import time
 import uuid
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any
 
-from claude_cron.claude import program, verdict
-from claude_cron.claude.account import Account, Denial, Notes
+from claude_cron.claude import hook_rows, program, verdict
+from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
+from claude_cron.claude.mcp_servers import NeededServers
+from claude_cron.claude.notes import ApiError, Denial, Notes
+from claude_cron.claude.prompts import Prompt, asks_for_loop, opening, slash_command
 from claude_cron.claude.settings import Settings
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict, out_of_time
@@ -30,11 +33,23 @@ class Printer:
         self._conversation: Conversation | None = None
         self._result: dict[str, Any] = {}
 
-    def say(self, prompt: str, timeout: float) -> Verdict:
+    @property
+    def notes(self) -> Notes:
+        return self._account.notes
+
+    def say(self, prompt: Prompt, timeout: float) -> Verdict:
+        job, host, account = self._job, self._host, self._account
+        account.notes, self._result, self._conversation = Notes(), {}, None
+        account.surroundings.start_afresh()
+        with closing(NeededServers(job, host.reactor, host.scratch, host.env)) as servers:
+            settings = self._settings.for_print(host.scratch, servers.hooks())
+            judged = self._run([self._program, *settings, *program.flags(job)], prompt, timeout)
+            judged = servers.check(judged, account.notes.last_request_at)
+        return judged._replace(folder=account.folder_worked_in(job.workdir))
+
+    def _run(self, command: list[str], prompt: Prompt, timeout: float) -> Verdict:
         job, host = self._job, self._host
-        env = program.environment(host.env)
-        self._account.notes, self._result, self._conversation = Notes(), {}, None
-        command = [self._program, *self._settings.for_print(host.scratch), *program.flags(job)]
+        env = program.environment(host.env, asks_for_loop(job, host.env))
         if not program.names_conversation(job):
             self._conversation = Conversation(str(uuid.uuid4()), True, self._account)
             host.claim(self._conversation.glob(program.config_dir(env)))
@@ -52,12 +67,13 @@ class Printer:
         def complain(data: bytes) -> None:
             errors[:] = (errors + data)[-4096:]
 
-        (source := host.scratch / "prompt").write_text(prompt, "utf-8")
+        arguments, text = opening(prompt)
+        (source := host.scratch / "prompt").write_text(text, "utf-8")
         with source.open("rb") as stdin:
             shell = Shell(host.reactor, job.workdir, env)
             started = time.monotonic()
             status = shell.stream(
-                [*command, *FLAGS],
+                [*command, *FLAGS, *arguments],
                 take,
                 complain,
                 timeout=timeout,
@@ -65,12 +81,12 @@ class Printer:
                 stdin=stdin.fileno(),
             )
         if status is None and job.timeout and time.monotonic() - started >= timeout:
-            return out_of_time(job.timeout)
+            return out_of_time(job)
         if status is None:
-            return verdict.stalled(job.stall_timeout)
+            return verdict.stalled(job)
         if not self._result:
             return verdict.crashed(status, errors.decode(errors="replace"))
-        return self._judge(prompt)
+        return self._judge(prompt.text)
 
     def bill(self, run: Run) -> None:
         self._read_transcript()
@@ -100,17 +116,33 @@ class Printer:
 
     def _judge(self, prompt: str) -> Verdict:
         self._read_transcript()
-        notes, result = self._account.notes, self._result
-        notes.answer = result.get("result") or "; ".join(result.get("errors", [])) or notes.answer
-        if result.get("is_error"):
-            notes.error = notes.error or result.get("subtype", "unknown")
-        notes.denials = notes.denials or [
+        notes = self._account.notes
+        _add_result(self._result, notes)
+        # Here an unknown command goes to the model as plain text, or to nobody at all.
+        command = slash_command(prompt)
+        unexpanded = prompt in notes.prompts or str(notes.answer).startswith("Unknown ")
+        if command and unexpanded and not os.path.exists(command):
+            notes.unknown_command = command
+        return verdict.conclude(notes, prompt, self._job, self._settings.files, time.time())
+
+
+def _add_result(result: dict[str, Any], notes: Notes) -> None:
+    """Add what the closing message says, since there may be no transcript."""
+    text, ending = result.get("result") or "", result.get("terminal_reason", "completed")
+    if not notes.rows:
+        notes.denials = [
             Denial(denial["tool_name"], denial["tool_input"])
             for denial in result.get("permission_denials", [])
         ]
-        # Here an unknown command goes to the model as plain text, or to nobody at all.
-        command = program.slash_command(prompt)
-        unexpanded = prompt in notes.prompts or str(notes.answer).startswith("Unknown ")
-        if command and unexpanded and not os.path.exists(command):
-            return verdict.no_such_command(command)
-        return verdict.conclude(notes, time.time())
+    if result.get("subtype") != "success":  # such as error_max_turns
+        notes.model_ended, notes.ending = False, "; ".join(result.get("errors", []))
+    elif result.get("is_error") and not (notes.model_ended and notes.denials):
+        notes.error = notes.error or ApiError(
+            "unknown", text, status=result.get("api_error_status")
+        )
+    elif not result.get("num_turns"):
+        hook_rows.add_notice(text, notes)
+        notes.answer, notes.ran_command = text, notes.ran_command or not notes.worked
+    else:
+        notes.answer = text or notes.answer
+        notes.model_ended, notes.ending = ending in ("completed", "stop_hook_prevented"), ending

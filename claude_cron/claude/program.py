@@ -15,6 +15,17 @@ _USUAL_FOLDERS = "~/.local/bin", "~/.claude/local"  # which cron's PATH lacks
 _OUTER_SESSION = re.compile(
     r"CLAUDECODE|CLAUDE_PID|CLAUDE_CODE_(CHILD_SESSION|ENTRYPOINT|SESSION_ID|SSE_PORT|MESSAGING_\w+)"
 )
+_ONLY_FOR_PRINT = (
+    "--max-budget-usd",
+    "--max-turns",
+    "--json-schema",
+    "--input-format",
+    "--output-format",
+    "--no-session-persistence",
+    "--permission-prompt-tool",
+)
+# Each of these dialogs would stand in the way of the next run.
+_NO_NOTICES = {"CLAUDE_CODE_DISABLE_FEEDBACK_SURVEY": "1", "DISABLE_COST_WARNINGS": "1"}
 
 
 def find_claude(name: str, env: Mapping[str, str]) -> str:
@@ -29,11 +40,13 @@ def config_dir(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
-def environment(base: Mapping[str, str]) -> dict[str, str]:
+def environment(base: Mapping[str, str], may_loop: bool = False) -> dict[str, str]:
     env = {name: value for name, value in base.items() if not _OUTER_SESSION.fullmatch(name)}
     if env.get("TERM", "") in ("", "dumb", "unknown"):
         env["TERM"] = "xterm-256color"
-    return env | {"CLAUDE_CODE_DISABLE_FEEDBACK_SURVEY": "1"}
+    if not may_loop:  # then neither the model's wake-ups nor the folder's own tasks can fire
+        env["CLAUDE_CODE_DISABLE_CRON"] = "1"
+    return _NO_NOTICES | env
 
 
 def payer(env: Mapping[str, str]) -> str | None:
@@ -55,16 +68,33 @@ def has_flag(arguments: Sequence[str], *flags: str) -> bool:
     return any(argument.partition("=")[0] in flags for argument in arguments)
 
 
+def split_flag(arguments: Sequence[str], flag: str) -> tuple[list[str], list[str]]:
+    """The arguments without a flag that takes a value, and the values that it was given."""
+    others, values = [], []
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if name == flag:
+            values.append(value if equals else next(remaining, ""))
+        else:
+            others.append(argument)
+    return others, values
+
+
 def names_conversation(job: Job) -> bool:
     return has_flag(job.claude_args, "-c", "--continue", "-r", "--resume", "--session-id")
 
 
-def flags(job: Job) -> list[str]:
-    """The job's options as flags. Each is one word, so that none can swallow the next."""
+def flags(job: Job, usual_mode: str | None = None) -> list[str]:
+    """The job's options as flags. Each is one word, so that none can swallow the next.
+
+    `usual_mode` is for a job that names no permission mode.
+    """
     mode = job.permission_mode
     mode_in_args = has_flag(job.claude_args, "--permission-mode", "--dangerously-skip-permissions")
-    if job.allowed_tools and not mode and not mode_in_args:
-        mode = "default"  # in auto mode, a list of allowed tools restricts nothing
+    if not mode and not mode_in_args:
+        # In auto mode, a list of allowed tools restricts nothing.
+        mode = "default" if job.allowed_tools else usual_mode
     values = {
         "model": job.model,
         "permission-mode": "default" if mode == "manual" else mode,
@@ -73,29 +103,15 @@ def flags(job: Job) -> list[str]:
     return [f"--{name}={value}" for name, value in values.items() if value]
 
 
-def slash_command(prompt: str) -> str | None:
-    match = re.match(r"/[\w:.-]+(?=\s|$)", prompt)
-    return match[0] if match else None
-
-
-def opening(prompt: str) -> tuple[list[str], str]:
-    """A first prompt as arguments and standard input, which Claude Code joins with a newline.
-
-    Standard input is exact, takes any size and is not shown by `ps`. But only an argument can
-    start a slash command.
-    """
-    if not (command := slash_command(prompt)):
-        return [], prompt
-    if os.path.exists(command):  # it may be a sentence about that path, so keep its line whole
-        command = prompt.partition("\n")[0]
-    return ["--", command], prompt[len(command) + 1 :]
-
-
 def check(job: Job) -> None:
-    """Refuse what cannot work, before anything starts."""
+    """Refuse what cannot work in the TUI, before anything starts."""
     if job.prompt.strip() in QUIT_WORDS:
         raise UserError(f"Claude Code takes {job.prompt.strip()!r} as a request to quit; say more")
+    use_print = "--driver print" if job.from_flags else "`driver: print`"
     if has_flag(job.claude_args, "-p", "--print", "--bg", "--background"):
         raise UserError(
-            "--print and --bg leave no TUI to drive; leave them out, or use --driver print"
+            f"--print and --bg leave no TUI to drive; leave them out, or use {use_print}"
         )
+    for flag in _ONLY_FOR_PRINT:
+        if has_flag(job.claude_args, flag):
+            raise UserError(f"the TUI would ignore {flag}; leave it out, or use {use_print}")

@@ -10,7 +10,7 @@ from time import monotonic
 from claude_cron.claude import events
 from claude_cron.claude.account import Account
 from claude_cron.claude.keyboard import Keyboard
-from claude_cron.claude.program import slash_command
+from claude_cron.claude.prompts import slash_command
 from claude_cron.claude.signals import Signals
 from claude_cron.claude.spool import NOBODY_IS_THERE, Spool
 from claude_cron.claude.turn import End, Phase, State, Turn
@@ -33,10 +33,11 @@ class Session:
         account: Account,
         viewer: Viewer,
         report: Callable[[State], None],
+        first_prompt: str,
     ) -> None:
         self._reactor, self._spool, self._account = reactor, spool, account
         self._viewer, self._report = viewer, report
-        self._keyboard = Keyboard(reactor, child, spool, signals)
+        self._keyboard = Keyboard(reactor, child, spool, signals, first_prompt)
         self._opened_at = self._redraw_asked_at = monotonic()
         self.child, self.signals = child, signals
 
@@ -94,21 +95,23 @@ class Session:
     def follow(self, turn: Turn, prompt: str | None) -> End:
         while (end := self._follow(turn, prompt)) is End.UNANSWERED:
             # No hook has refused it for us. Esc does, but ends the turn without a word of why.
+            self._account.notes.refusing = True
             if not self._keyboard.refuse():
                 return End.BLOCKED
             self.signals.queue.clear()
             if not self.type(NOBODY_IS_THERE):
                 return End.BLOCKED
-            self._account.notes.complete = False
         return end
 
-    def catch_up(self, expect_message: bool) -> None:
+    def catch_up(self, turn: Turn, expect_message: bool) -> None:
         """Wait for the transcript and the cost, which trail the end of a turn."""
-        ended, signals = monotonic(), self.signals
+        ended, signals, notes = monotonic(), self.signals, self._account.notes
 
         def written() -> bool:
             signals.read_transcript()
-            return self._account.notes.complete
+            # What the Stop hooks and a goal's judge made of the last message comes after it.
+            awaits_hooks = turn.stop and notes.model_ended and not notes.stop_hooks_recorded
+            return notes.complete and not awaits_hooks
 
         def metered() -> bool:
             signals.poll()
@@ -133,6 +136,7 @@ class Session:
 
     def _follow(self, turn: Turn, prompt: str | None) -> End:
         signals, typed_at, reported = self.signals, self._viewer.typed_at, None
+        signals.queue.append(signals.team)
         if signals.status:
             signals.queue.append(signals.status)
         while True:

@@ -9,8 +9,9 @@ from time import monotonic
 from typing import Any
 
 from claude_cron.claude import events
-from claude_cron.claude.account import Account, Denial, detail
+from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.notes import Denial
 from claude_cron.claude.spool import Spool
 from claude_cron.claude.status import StatusFile
 from claude_cron.claude.wording import View, read_screen
@@ -34,6 +35,7 @@ class Signals:
         self._status_id = conversation.id if conversation else None
         self._view, self._view_of = View(), 0
         self._read_at = self._news_at = monotonic()
+        self._idle_teammates: set[str] = set()
         self.conversation = conversation
         self.queue: deque[events.Event] = deque()
         self.status: events.Status | None = None
@@ -50,6 +52,10 @@ class Signals:
     @property
     def is_busy(self) -> bool:
         return self.state == "busy" if self.state else self.view.busy
+
+    @property
+    def team(self) -> events.TeamChanged:
+        return events.TeamChanged(len(self._idle_teammates))
 
     @property
     def view(self) -> View:
@@ -126,14 +132,22 @@ class Signals:
             self._report(events.Submitted(at, payload.get("prompt", "")))
         elif name in ("PermissionRequest", "Elicitation"):
             self._asked(payload)
+        elif name == "TeammateIdle":
+            self._idle_teammates.add(payload.get("teammate_name", ""))
+            self._report(self.team)
+        elif name == "SubagentStart" and payload.get("agent_type") in self._idle_teammates:
+            self._idle_teammates.remove(payload["agent_type"])
+            self._report(self.team)
         elif name == "Stop" or (
             name == "StopFailure" and (self.resetting or "agent_id" not in payload)
         ):
             kinds = [task.get("type") for task in payload.get("background_tasks", [])]
             shells = sum(kind in ("shell", "monitor") for kind in kinds)
+            teammates = kinds.count("teammate")
+            agents = len(kinds) - shells - teammates
             answer = payload.get("last_assistant_message") or ""
             error = payload.get("error", "unknown") if name == "StopFailure" else ""
-            self._report(events.Stopped(at, answer, len(kinds) - shells, shells, error))
+            self._report(events.Stopped(at, answer, agents, shells, error, teammates))
 
     def _session_started(self, payload: dict[str, Any]) -> None:
         conversation = self._follow(payload["session_id"])
@@ -167,9 +181,4 @@ class Signals:
         tool, notes = payload.get("tool_name", "Elicitation"), self._account.notes
         if tool == "Elicitation":
             notes.denials.append(Denial(tool, {"description": payload.get("message", "")}))
-        notes.suggested_rules[detail(payload.get("tool_input") or {})] = [
-            rule["toolName"] + (f"({rule['ruleContent']})" if "ruleContent" in rule else "")
-            for suggestion in payload.get("permission_suggestions") or []
-            for rule in suggestion.get("rules", [])
-        ]
         self._report(events.Asked(tool))

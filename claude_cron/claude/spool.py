@@ -22,7 +22,15 @@ NOBODY_IS_THERE = (
     "it, and say in your answer what was left undone."
 )
 FOLDER, TOOLS_LISTED = "spool", "tools-listed"
-_REPORTED = "SessionStart", "UserPromptSubmit", "Stop", "StopFailure", "SubagentStop"
+_REPORTED = (
+    "SessionStart",
+    "UserPromptSubmit",
+    "Stop",
+    "StopFailure",
+    "SubagentStart",
+    "SubagentStop",
+    "TeammateIdle",
+)
 _REFUSALS: dict[str, dict[str, Any]] = {
     "PermissionRequest": {"decision": {"behavior": "deny", "message": NOBODY_IS_THERE}},
     "Elicitation": {"action": "decline"},

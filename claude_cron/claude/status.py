@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from claude_cron.claude.settings import read_json
+from claude_cron.claude.settings_files import read_json
 
 
 class StatusFile:

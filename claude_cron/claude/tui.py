@@ -6,15 +6,18 @@ import uuid
 from time import monotonic
 
 from claude_cron.claude import program
-from claude_cron.claude.account import Account, Notes
+from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
+from claude_cron.claude.mcp_servers import NeededServers
+from claude_cron.claude.notes import Notes
+from claude_cron.claude.prompts import Prompt, asks_for_loop, opening
 from claude_cron.claude.session import Session
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.signals import Signals
 from claude_cron.claude.spool import FOLDER, Spool
+from claude_cron.claude.tui_verdict import judge
 from claude_cron.claude.turn import End, Limits, Phase, State, Turn
-from claude_cron.claude.verdict import judge
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict
 from claude_cron.core.record import Run
@@ -37,7 +40,9 @@ class Tui:
         self._is_metered = job.mode != "restart" or bool(
             job.max_cost or job.max_cost_per_day or job.max_usage
         )
+        self.may_loop = asks_for_loop(job, host.env)
         self._session: Session | None = None
+        self._servers: NeededServers | None = None
         self._conversation: Conversation | None = None
         self._left: list[Conversation] = []
         self._launched_at = 0.0
@@ -66,14 +71,28 @@ class Tui:
 
         return self._host.reactor.wait(says_so, 1, poll=0.05) and signals.state != "waiting"
 
-    def say(self, text: str, *, last: bool = False) -> Verdict:
+    def say(self, prompt: Prompt, *, last: bool = False) -> Verdict:
         """Have a turn. `last` allows the process to end at once, unless it has more to do."""
-        if self._type(text):
-            return self._follow(text, last=last)
+        if prompt.must_be_piped:
+            self._await_other_turns()
+        elif self._type(prompt.text):
+            return self._follow(prompt.text, last=last)
         self.hang_up()
         self.account.notes = Notes()
-        self._launch(text)
-        return self._follow(text, last=last)
+        self._launch(prompt)
+        return self._follow(prompt.text, last=last)
+
+    def restore_surroundings(self) -> None:
+        """End a process that is no longer in the job's own folder and permission mode.
+
+        No command takes it back there, but a new process starts there.
+        """
+        now = self.account.surroundings
+        keeps_folder = self._job.mode == "compact"  # as /clear does not
+        if now.changed_mode or now.switched_worktree or (now.changed_folder and keeps_folder):
+            self._host.log.trace("Claude has changed its folder or mode; starting a new process")
+            self._await_other_turns()
+            self.hang_up()
 
     def clear(self) -> None:
         """Empty the context: in this process if that works, or else in the next."""
@@ -84,7 +103,7 @@ class Tui:
             self.forget()
 
     def compact(self) -> Verdict:
-        return self.say("/compact")
+        return self.say(Prompt("/compact"))
 
     def wait_for_work(self, timeout: float) -> bool:
         """Wait for a turn that starts without us: a loop's fire, or the user's own prompt."""
@@ -103,6 +122,8 @@ class Tui:
         session, self._session = self._session, None
         if session and (draft := session.close().strip()):
             self._host.log.note(f"You had typed, but not sent: {draft}")
+        if self._servers:
+            self._servers.close()
         self.account.loop.confirmed = False
 
     def forget(self) -> None:
@@ -121,25 +142,30 @@ class Tui:
         if self._conversation:
             self._conversation.step_back(self._settings.transcripts_kept_for)
 
-    def _launch(self, prompt: str) -> None:
-        job, host, env = self._job, self._host, program.environment(self._host.env)
+    def _launch(self, prompt: Prompt) -> None:
+        job, host, account = self._job, self._host, self.account
+        env, usual_mode = program.environment(host.env, self.may_loop), None
         if self._conversation and self.can_resume:
             identity = [f"--resume={self._conversation.id}"]
+            usual_mode = self._prepare_resume(self._conversation, prompt)
         elif program.names_conversation(job):
             identity = []
+            account.surroundings.start_afresh()
         else:
+            account.surroundings.start_afresh()
             identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
         self._launched_at = time.time()
-        arguments, text = program.opening(prompt)
+        arguments, text = opening(prompt)
+        flags = program.flags(job, usual_mode)
+        self._servers = NeededServers(job, host.reactor, host.scratch, env)
         spool = Spool(host.reactor, host.scratch / FOLDER)
         try:
-            settings = self._settings.for_tui(
-                spool, job.ask_timeout, self._is_metered, not job.from_flags
-            )
+            hooks = [spool.hooks(job.ask_timeout, not job.from_flags), self._servers.hooks()]
+            settings = self._settings.for_tui(spool, hooks, self._is_metered)
             editor = spool.editor(env.get("VISUAL") or env.get("EDITOR") or "vi")
             child = Child(
                 host.reactor,
-                [self._program, *settings, *program.flags(job), *identity, *arguments],
+                [self._program, *settings, *flags, *identity, *arguments],
                 cwd=job.workdir,
                 env=env | {"VISUAL": str(editor), "PWD": job.workdir},
                 stdin=spool.write("prompt", text) if text else None,
@@ -149,23 +175,38 @@ class Tui:
             spool.close()
             raise
         host.log.trace(f"started Claude Code as process {child.pid}")
-        account = self.account
         signals = Signals(child, spool, self._config, account, self._conversation, self._switch)
-        signals.resetting = prompt == "/compact"
+        signals.resetting = prompt.text == "/compact"
         self._session = Session(
-            host.reactor, child, spool, signals, account, self._viewer, self._report
+            host.reactor, child, spool, signals, account, self._viewer, self._report, prompt.text
         )
         self._strayed = False
 
-    def _type(self, text: str, resetting: bool = False) -> bool:
-        """Give the text to the running process, between two turns."""
+    def _prepare_resume(self, conversation: Conversation, prompt: Prompt) -> str | None:
+        """Returns the permission mode to ask for, since the conversation would bring its own."""
+        surroundings = self.account.surroundings
+        if prompt.continues_work:
+            return None
+        if surroundings.switched_worktree:
+            conversation.leave_worktree()
+        usual_mode = surroundings.first_mode if surroundings.changed_mode else None
+        surroundings.start_afresh()
+        return usual_mode
+
+    def _await_other_turns(self) -> None:
+        """Let a person finish typing, and a turn that is not ours come to its end."""
         while (session := self._session) and session.alive:
             session.wait_for_keyboard(self._limits.ask)
-            if session.is_working:
-                self.account.notes = Notes()
-                self.follow()
-                continue
-            if self._strayed:
+            if not session.is_working:
+                break
+            self.account.notes = Notes()
+            self.follow()
+
+    def _type(self, text: str, resetting: bool = False) -> bool:
+        """Give the text to the running process, between two turns."""
+        while True:
+            self._await_other_turns()
+            if not (session := self._session) or not session.alive or self._strayed:
                 break
             self.account.notes = Notes()
             session.signals.resetting = resetting or text == "/compact"
@@ -196,17 +237,22 @@ class Tui:
         if end is not End.FINISHED or (all_done and not self._is_metered):
             self.hang_up()  # which also has the transcript written out
         else:
-            session.catch_up(expect_message=prompt != "/clear")
+            session.catch_up(turn, expect_message=prompt != "/clear")
             session.signals.resetting = False
         self.mid_turn = False
         if account.windows:
             self._host.log.usage(account.windows)
         account.loop.turn_ended(time.time())
         self._host.log.trace(f"turn ended: {end}")
-        verdict = judge(end, turn, account.notes, self._limits, prompt, time.time())
-        if turn.dialog or (verdict.is_failure and prompt and not resetting):
+        job, notes = self._job, account.notes
+        verdict = judge(end, turn, notes, prompt, job, self._settings.files, time.time())
+        if self._servers and prompt and prompt != "/clear":
+            verdict = self._servers.check(verdict, notes.last_request_at)
+        is_abandoned_dialog = turn.dialog and not (verdict.finished and turn.person_typed)
+        failed = not verdict.finished and verdict.is_failure(job)
+        if is_abandoned_dialog or (failed and prompt and not resetting):
             self.hang_up()  # no telling what state it is in
-        return verdict
+        return verdict._replace(folder=account.folder_worked_in(job.workdir))
 
     def _report(self, state: State) -> None:
         self._host.log.trace(f"{state.phase}: {state.cause}")

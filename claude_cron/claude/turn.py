@@ -62,6 +62,7 @@ class Turn:
         self._status: events.Status | None = None
         self._record: events.Recorded | None = None
         self._more_may_come = self._attended = False
+        self._idle_teammates = 0
         self._heard, self._looks_begun = begun, False
         self.prompts: list[str] = []
         self.stop: events.Stopped | None = None
@@ -79,7 +80,9 @@ class Turn:
                 self.prompts.append(prompt)
             case events.Stopped(at):
                 self._heard, self.stop, self._hook_stamp = True, event, at
-                self._more_may_come |= bool(event.agents or event.shells)
+                self._more_may_come |= bool(event.agents or event.shells or event.teammates)
+            case events.TeamChanged(idle):
+                self._idle_teammates = idle
             case events.Asked():
                 self._asked_at = now
             case events.Status(_, state):
@@ -99,7 +102,9 @@ class Turn:
                 self._looks_begun |= view.busy or view.has_reply
         if not isinstance(event, events.Seen | events.Attended):
             self._progress_at = now
-        if isinstance(event, events.Submitted | events.Stopped | events.Status):
+        if isinstance(
+            event, events.Submitted | events.Stopped | events.TeamChanged | events.Status
+        ):
             self._changed_at = now
         if not self.dialog:
             self._dialog_since = None
@@ -109,6 +114,15 @@ class Turn:
     @property
     def begun(self) -> bool:
         return self._heard or (self.is_blind and self._looks_begun)
+
+    @property
+    def person_typed(self) -> bool:
+        return self._typed_at > -math.inf
+
+    @property
+    def _agents_are_running(self) -> bool:
+        stop = self.stop
+        return bool(stop and (stop.agents or stop.teammates > self._idle_teammates))
 
     @property
     def is_blind(self) -> bool:
@@ -135,6 +149,9 @@ class Turn:
         since, ask = self._dialog_since or 0, self._limits.ask * self._attended
         if dialog.kind is Kind.AFTERTHOUGHT and self.begun:
             return State(Phase.SETTLING, dialog.what, since, End.FINISHED)
+        is_over = self._record and self._record.complete and not self._agents_are_running
+        if is_over and dialog.kind is not Kind.QUESTION:
+            return State(Phase.SETTLING, "a notice follows the turn", since + UNSURE, End.FINISHED)
         deadline = max(
             max(since, self._typed_at) + max(ask, DIALOG_SETTLE),
             self._asked_at + ask + HOOK_LEEWAY,
@@ -149,7 +166,7 @@ class Turn:
             return State(Phase.SENT, "waiting for the prompt to be taken", deadline, End.UNHEARD)
         if status and status.state == "busy":
             return self._working("status busy")
-        if stop and stop.agents:
+        if self._agents_are_running:
             return self._working("background agents are running")._replace(phase=Phase.BACKGROUND)
         if (status and status.state == "shell") or (stop and stop.shells):
             deadline = self._changed_at + min(SHELL_GRACE, limits.stall)
@@ -164,6 +181,8 @@ class Turn:
         if not (self.stop or (self._record and self._record.complete)):
             return self._settling("status idle", UNEXPLAINED)
         cause = f"status idle, after {'Stop' if self.stop else 'the last message'}"
+        if self.stop and self.stop.teammates:  # the lead hears of an idle one a moment later
+            return self._settling(cause, UNEXPLAINED)
         if self.view.busy:
             return self._settling(cause, UNSURE)
         return self._settling(cause, MORE_MAY_COME if self._more_may_come else SURE)

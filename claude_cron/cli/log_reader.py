@@ -56,7 +56,8 @@ class LogReader:
         if self._heading != run.id and not self._raw:
             self._heading = run.id
             started = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(run.started_at))
-            click.echo(printable(f"=== {run.job} · ID {run.id} · {started} · {run.workdir} ==="))
+            folder = run.worked_in or run.workdir
+            click.echo(printable(f"=== {run.job} · ID {run.id} · {started} · {folder} ==="))
 
     def _line(self, run: Run, at: float, text: str) -> None:
         if self._raw:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+from claude_cron.core.job import Job
 from claude_cron.core.times import format_duration
 
 
@@ -127,7 +128,11 @@ class Verdict(NamedTuple):
     answer: str = ""
     screen: str = ""  # what Claude Code showed, where that explains the outcome
     resets_at: float | None = None
+    limited_model: str = ""  # such as opus, if the limit is only that family's
     exit_code: int | None = None  # of a script
+    warnings: tuple[str, ...] = ()
+    acted: bool = False  # a tool that does more than read has succeeded
+    folder: str = ""  # where Claude worked
 
     @property
     def outcome(self) -> Outcome:
@@ -143,13 +148,14 @@ class Verdict(NamedTuple):
         """Whether the trouble passes by itself."""
         return self.cause in (Cause.OUTAGE, Cause.DISK_FULL)
 
-    @property
-    def is_failure(self) -> bool:
+    def is_failure(self, job: Job) -> bool:
         """Whether it counts toward `max_failures`."""
+        if self.outcome is Outcome.DENIED:
+            return bool(job.verify)  # its check could have made up for the refusal, and did not
         failures = Outcome.FAILED, Outcome.BLOCKED, Outcome.AUTH, Outcome.TIMEOUT
         return self.outcome in failures and not self.transient
 
 
-def out_of_time(limit: float) -> Verdict:
-    reason = f"not finished after {format_duration(limit)}; raise --timeout or ask for less"
-    return Verdict(Cause.TIMEOUT, reason)
+def out_of_time(job: Job) -> Verdict:
+    reason = f"not finished after {format_duration(job.timeout or 0)}"
+    return Verdict(Cause.TIMEOUT, f"{reason}; raise {job.spell('timeout')} or ask for less")

@@ -62,11 +62,13 @@ class Tally:
         self.last = verdict
         self.tokens += run.tokens
         self.cost += run.cost_usd or 0
-        if verdict.finished:
+        if verdict.is_failure(self._job):
+            self.failures += 1
+            self.setbacks += 1
+        elif verdict.transient:
+            self.setbacks += 1
+        elif verdict.finished:
             self.failures = self.setbacks = 0
-        else:
-            self.failures += verdict.is_failure
-            self.setbacks += verdict.is_failure or verdict.transient
 
     def is_spent(self, more: float = 0) -> bool:
         return self._job.max_cost is not None and self.cost + more >= self._job.max_cost

@@ -44,6 +44,7 @@ class Run:
     job: str
     number: int = 1
     workdir: str = ""
+    worked_in: str = ""  # if Claude went elsewhere, as into a worktree
     trigger: str = "hand"  # or loop, schedule, retry, watch, hook, after, request (over MCP)
     due_at: float | None = None
     event: dict[str, str] = field(default_factory=dict)  # what its trigger saw
@@ -103,6 +104,9 @@ class Run:
         self.duration_s = now - self.started_at
         self.reason, self.answer = redact(verdict.reason), redact(verdict.answer)
         self.screen = redact(verdict.screen)
+        self.worked_in = verdict.folder
+        for warning in verdict.warnings:
+            self.warn(warning)
         self.warnings = [redact(warning) for warning in self.warnings]
         self.tools = [call._replace(detail=redact(call.detail)) for call in self.tools]
         gist = redact(self.summary).strip() or self.answer.strip().partition("\n")[0]
@@ -135,5 +139,5 @@ class Run:
             "screen": self.screen or None,
             "model": self.model,
             "claude_version": self.claude_version,
-            "workdir": self.workdir,
+            "workdir": self.worked_in or self.workdir,
         }

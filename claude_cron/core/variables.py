@@ -16,6 +16,7 @@ PLACEHOLDER = r"\{\{\s*(?P<name>\w+)\s*\}\}"
 LONGEST_VALUE = 100_000  # bytes; with much more in one variable, Linux starts no program
 NAMES = "task_id", "task_name"
 WORDS = *CLOCK_VARIABLES, "status", "execution_id", "task_type", "trigger_type"  # always plain
+OWN_VARIABLES = "job", *NAMES, *WORDS  # nobody but the job's author has a say in these
 
 
 def of_run(run: Run, job: Job | None = None) -> dict[str, str]:

@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from claude_cron.claude import health, program
+from claude_cron.claude import health, managed, mcp_servers, program
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
@@ -34,6 +34,15 @@ class Finding(NamedTuple):
 
 def _verdict(check: str, problem: str | None, otherwise: str) -> Finding:
     return Finding(Level.FAILED if problem else Level.OK, check, problem or otherwise)
+
+
+def _managed(job: Job, settings: Settings) -> Iterator[Finding]:
+    policy = settings.files.managed
+    for obstacle in managed.obstacles(job, policy):
+        yield Finding(Level.FAILED, "managed", f"{obstacle}; ask your administrator")
+    if not job.from_flags and managed.filters_our_server(policy):
+        loss = "its runs start late, and have no tools for memory and a summary"
+        yield Finding(Level.WARNING, "managed", f"our MCP server is not allowed, so {loss}")
 
 
 class Checkup:
@@ -73,10 +82,13 @@ class Checkup:
                 advice = f"releases before {health.OLDEST_TESTED} are untested; run `claude update`"
                 yield Finding(Level.WARNING, check, advice)
             check = "arguments"
-            program.check(job)
             settings = Settings(job, claude, env)
             if job.driver == "tui":
+                program.check(job)
                 yield from self._tui(job, settings, env)
+            yield from _managed(job, settings)
+            check = "mcp"
+            yield from self._servers(job, claude, env)
             check = "sign-in"
             yield self._payer(check, claude, job, env)
         except UserError as error:
@@ -87,7 +99,32 @@ class Checkup:
             yield Finding(Level.FAILED, "set-up", question)
         trust = Trust(env) if "CLAUDE_CONFIG_DIR" in job.env else self._trust
         yield _verdict("folder", trust.doubt(job.workdir), "trusted")
-        yield _verdict("hooks", settings.why_no_hooks(), "available")
+        if names := trust.unapproved_servers(job, settings.files):
+            question = f"Claude Code will ask whether to use {', '.join(names)} from .mcp.json"
+            remedy = f"run `claude` in {job.workdir} once and answer it"
+            yield Finding(Level.FAILED, "folder", f"{question}; {remedy}")
+        if why := settings.why_no_hooks():
+            yield Finding(Level.WARNING, "hooks", f"runs are slower and less well followed: {why}")
+        else:
+            yield Finding(Level.OK, "hooks", "available")
+
+    def _servers(self, job: Job, claude: str, env: dict[str, str]) -> Iterator[Finding]:
+        if not (needed := mcp_servers.needed_servers(job)):
+            return
+        listed = self._once(health.mcp_servers, claude, job, env)
+        troubles = {mcp_servers.plain_name(name): trouble for name, trouble in listed.items()}
+        for name in needed:
+            trouble = troubles.get(mcp_servers.plain_name(name))
+            if trouble is None and program.has_flag(job.claude_args, "--mcp-config"):
+                advice = f"only a run can check {name}, if it comes from --mcp-config"
+                yield Finding(Level.WARNING, "mcp", advice)
+            elif trouble is None:
+                yield Finding(Level.WARNING, "mcp", mcp_servers.not_configured(name, job))
+            elif trouble:
+                problem = f"the MCP server {name} cannot start: {trouble}"
+                yield Finding(Level.FAILED, "mcp", f"{problem}; check it with `claude mcp list`")
+            else:
+                yield Finding(Level.OK, "mcp", f"{name} starts")
 
     def _payer(self, check: str, claude: str, job: Job, env: dict[str, str]) -> Finding:
         if payer := self._once(health.other_payer, claude, job, env):

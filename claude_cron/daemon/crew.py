@@ -19,7 +19,7 @@ from claude_cron.daemon.scheduler import Loaded
 from claude_cron.run.restraint import restraint
 from claude_cron.store import lease
 from claude_cron.store.agenda import Agenda
-from claude_cron.store.hold import Hold
+from claude_cron.store.hold import Hold, longest_for
 from claude_cron.store.locks import Lock
 from claude_cron.terminal.command import describe_exit
 from claude_cron.terminal.reactor import Reactor, StopSource
@@ -101,7 +101,7 @@ class Crew:
         return ended, crashed
 
     def dispatch(
-        self, queued: list[Run], jobs: Mapping[str, Loaded], hold: Hold | None, now: float
+        self, queued: list[Run], jobs: Mapping[str, Loaded], holds: list[Hold], now: float
     ) -> float:
         """Start the queued runs that can start. Returns when to try again."""
         again = math.inf
@@ -113,7 +113,7 @@ class Crew:
             if job is None or not job.enabled:
                 self._agenda.drop(run, Cause.PAUSED, "the job was paused, removed or broken")
                 continue
-            held = restraint(job, hold, self._agenda, now)
+            held = restraint(job, longest_for(job, holds), self._agenda, now)
             start = max(run.started_at, held.until if held else 0)
             self._agenda.note_wait(run, held.cause if held else None, held.reason if held else "")
             patience = max(job.catch_up, LEAST_PATIENCE)

@@ -29,7 +29,7 @@ from claude_cron.run.display import Logged
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.base import check_writable
 from claude_cron.store.history import History
-from claude_cron.store.hold import HoldFile
+from claude_cron.store.hold import Holds
 from claude_cron.store.inbox import WAKE
 from claude_cron.store.jobs import ALL_PAUSED, JobFiles
 from claude_cron.store.locks import Lock
@@ -51,7 +51,7 @@ class Daemon:
             raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
         self._base, self._reactor = base, Reactor()
         self._display = Logged(self._reactor)
-        self._files, self._hold = JobFiles(base), HoldFile(base, account(os.environ))
+        self._files, self._holds = JobFiles(base), Holds(base, account(os.environ))
         self._agenda = Agenda(History(base))
         self._scheduler = Scheduler(self._files, self._agenda, self._display.note)
         self._crew = Crew(self._reactor, base, self._agenda, max_parallel)
@@ -115,7 +115,7 @@ class Daemon:
         if now >= self._read_files_at:
             self._reload(now)
 
-        hold = self._hold.current()
+        holds = self._holds.in_force()
         scheduler.tick(now, crew.obstacle)
         self._hooks.attend(now)
         self._chains.attend(now)
@@ -125,7 +125,7 @@ class Daemon:
             self._reload(now)
         while queued and self._files.all_paused:
             self._agenda.drop(queued.pop(0), Cause.PAUSED, "paused: all jobs are paused")
-        try_again = crew.dispatch(queued, scheduler.jobs, hold, now)
+        try_again = crew.dispatch(queued, scheduler.jobs, holds, now)
         self._wake_at = min(scheduler.next_due, look_again, try_again)
         self._courier.summon()
 
@@ -155,7 +155,7 @@ class Daemon:
 
 def _is_job_file(path: str) -> bool:
     name = os.path.basename(path)
-    return name.endswith(".md") or name == ALL_PAUSED or fnmatch(name, HoldFile.PATTERN)
+    return name.endswith(".md") or name == ALL_PAUSED or fnmatch(name, Holds.PATTERN)
 
 
 def _is_news(path: str) -> bool:

@@ -58,7 +58,7 @@ class Worker:
         assert self._runner
         job, state = self._runner.job, self._agenda.state(self._name)
         spent = state and job.max_cost and state.cost + cost >= job.max_cost
-        if restraint(job, self._journal.hold.current(), self._agenda, time.time(), cost):
+        if restraint(job, self._journal.holds.current(job), self._agenda, time.time(), cost):
             self._runner.driver.hold()
             return 0
         if spent or self._is_called_away():

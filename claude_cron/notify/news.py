@@ -58,6 +58,8 @@ def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
     scope, trouble = run.job, _fingerprint(run)
     if run.outcome is Outcome.MISSED:
         key, trouble = f"{key} missed", "missed"
+    elif run.cause is Cause.MODEL_LIMIT:  # jobs on other models go on, which is no recovery
+        trouble = run.cause
     elif run.outcome in (Outcome.LIMITED, Outcome.AUTH):  # these are the account's, not the job's
         scope, trouble = EVERY_JOB, run.outcome
     is_news = agenda.recall(scope, key) != trouble or bool(run.last_straw)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 from claude_cron.claude.host import Host
+from claude_cron.claude.prompts import Prompt
 from claude_cron.core.outcome import Verdict
 from claude_cron.core.record import Run
 
@@ -15,7 +16,7 @@ class Driver(ABC):
         self.not_before = 0.0  # until then, it expects to take up interrupted work by itself
 
     @abstractmethod
-    def start(self, prompt: str, timeout: float) -> Verdict:
+    def start(self, prompt: Prompt, timeout: float) -> Verdict:
         """Do the work of one run."""
 
     def idle(self, timeout: float) -> bool:

@@ -27,7 +27,7 @@ from claude_cron.run.restraint import USAGE
 from claude_cron.store.agenda import EVERY_JOB, GATED_AT, Agenda
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
-from claude_cron.store.hold import Hold, HoldFile
+from claude_cron.store.hold import Hold, Holds
 from claude_cron.store.inbox import Inbox
 from claude_cron.store.lease import Lease
 from claude_cron.store.transcripts import Transcripts
@@ -52,7 +52,7 @@ class Journal:
         self.courier = Summoner(base, self.history, reactor)
         self._reactor, self._deliveries = reactor, Deliveries(self.history)
         self._expects_delivery = False
-        self.hold = HoldFile(base, account(os.environ))
+        self.holds = Holds(base, account(os.environ))
 
     def open(self) -> None:
         with self._storing():
@@ -134,7 +134,7 @@ class Journal:
                 recovery.prune(self.base, self.history)
         with self._storing():
             if job.shares_account:
-                self._update_hold(run, verdict, now)
+                self._update_hold(run, verdict, job, now)
         self._run = None
         self.display.ended(run)
 
@@ -197,13 +197,14 @@ class Journal:
         self._expects_delivery = bool(recipients)
         return recipients
 
-    def _update_hold(self, run: Run, verdict: Verdict, now: float) -> None:
+    def _update_hold(self, run: Run, verdict: Verdict, job: Job, now: float) -> None:
         if verdict.outcome is Outcome.LIMITED:
-            self.hold.set(Hold(hold_end(verdict.resets_at, now), run.reason, run.outcome))
-        elif verdict.outcome is Outcome.AUTH and not self.hold.current():
-            self.hold.set(Hold(now + SIGN_IN_RETRY, run.reason, run.outcome))
+            until = hold_end(verdict.resets_at, now)
+            self.holds.set(Hold(until, run.reason, run.outcome, model=verdict.limited_model), job)
+        elif verdict.outcome is Outcome.AUTH and not self.holds.current(job):
+            self.holds.set(Hold(now + SIGN_IN_RETRY, run.reason, run.outcome), job)
         elif verdict.finished and run.tokens:
-            self.hold.lift(older_than=run.started_at)
+            self.holds.lift(older_than=run.started_at, model=run.model or "")
 
     def _keep(self, text: str) -> None:
         if self._run and self._run.id:

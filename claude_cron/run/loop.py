@@ -50,7 +50,9 @@ class Loop:
 
     def _restraint(self, cost: float = 0) -> Restraint | None:
         journal = self._journal
-        return restraint(self._job, journal.hold.current(), journal.agenda, time.time(), cost)
+        return restraint(
+            self._job, journal.holds.current(self._job), journal.agenda, time.time(), cost
+        )
 
     def _repeat(self) -> str:
         """Returns why it stopped."""

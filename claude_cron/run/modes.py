@@ -4,13 +4,20 @@ import time
 
 from claude_cron.claude.host import Host
 from claude_cron.claude.printer import Printer
+from claude_cron.claude.prompts import Prompt
 from claude_cron.claude.tui import Tui
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.run.driver import Driver
 
-GO_ON = "The usage limit has reset. Go on with the task from where it stopped; repeat nothing."
+GO_ON = Prompt(
+    "The usage limit has reset. Go on with the task from where it stopped; repeat nothing.",
+    continues_work=True,
+)
+DROPPED_WAKEUP = (
+    "Claude meant to check back later, and will not; only a /loop in the prompt schedules anything"
+)
 OWN_CONTINUE_WITHIN = 300  # Claude Code takes a minute or two after the reset
 
 
@@ -53,14 +60,14 @@ class TuiDriver(Driver):
     def cost(self) -> float:
         return self._tui.account.cost or 0
 
-    def start(self, prompt: str, timeout: float) -> Verdict:
+    def start(self, prompt: Prompt, timeout: float) -> Verdict:
         self._tui.deadline = time.monotonic() + timeout
         try:
             return self._start(prompt)
         finally:
             self._tui.deadline = None
 
-    def _start(self, prompt: str) -> Verdict:
+    def _start(self, prompt: Prompt) -> Verdict:
         tui, last = self._tui, self._job.mode == "restart"
         continues, self.not_before = self.not_before, 0
         if continues and self.pid and tui.wait_for_work(0):
@@ -73,6 +80,7 @@ class TuiDriver(Driver):
 
         if self._loop.started and self.pid:
             self._check_loop()
+        tui.restore_surroundings()
         if setback := self._reset():
             return setback
         if self.looping:
@@ -120,7 +128,11 @@ class TuiDriver(Driver):
     def _after_own_turn(self, verdict: Verdict) -> Verdict:
         notes = self._tui.account.notes
         self._used = True
-        self._loop.started |= notes.started_loop
+        self._loop.started |= notes.started_loop and self._tui.may_loop
+        if notes.wanted_wakeup and verdict.finished and not self._loop.started:
+            self._log.warn(DROPPED_WAKEUP)
+            if notes.started_loop:  # the user's settings have overruled our environment
+                self._tui.hang_up()
         limited = verdict.outcome is Outcome.LIMITED and not self._loop.alive
         self._interrupted = limited and (notes.worked or self._interrupted)
         if limited and self.pid and self._tui.will_continue:
@@ -162,7 +174,7 @@ class TuiDriver(Driver):
         resuming = before is None or self.pid != before
         self._used = not verdict.finished
         if not verdict.finished:
-            self._log.note(f"/compact did not work: {verdict.reason}")
+            self._log.warn(f"/compact did not work: {verdict.reason}")
         if verdict.outcome in (Outcome.LIMITED, Outcome.AUTH, Outcome.BLOCKED):
             self._tui.hang_up()
             return verdict
@@ -172,7 +184,7 @@ class TuiDriver(Driver):
             self._tui.hang_up()
             return verdict
         if unknown_loop or (before is None and self.pid is None):
-            self._log.note("the conversation cannot be resumed; starting a new one")
+            self._log.warn("the conversation could not be resumed, so a new one began")
             self._tui.forget()
         return None
 
@@ -183,8 +195,11 @@ class PrintDriver(Driver):
         self._printer = Printer(job, host)
         self.command = self._printer.command
 
-    def start(self, prompt: str, timeout: float) -> Verdict:
-        return self._printer.say(prompt, timeout)
+    def start(self, prompt: Prompt, timeout: float) -> Verdict:
+        verdict = self._printer.say(prompt, timeout)
+        if verdict.finished and self._printer.notes.wanted_wakeup:
+            self._host.log.warn(DROPPED_WAKEUP)
+        return verdict
 
     def end_run(self, run: Run, verdict: Verdict) -> None:
         self._printer.bill(run)

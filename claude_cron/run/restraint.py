@@ -26,7 +26,7 @@ def restraint(
 ) -> Restraint | None:
     found = []
     # A loop reports a lapsed sign-in instead of waiting for it: somebody has just started it.
-    if hold and job.shares_account and (hold.cause == Outcome.LIMITED or not job.from_flags):
+    if hold and (hold.cause == Outcome.LIMITED or not job.from_flags):
         found.append(Restraint(hold.until, "usage limit", f"held: {hold.reason}"))
     with suppress(sqlite3.Error, OSError):  # the journal has said so
         found += _usage(job, agenda, now) + _cost(job, agenda, now, unrecorded_cost)

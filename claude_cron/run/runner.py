@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Protocol
 
 from claude_cron.claude.host import Host
+from claude_cron.claude.prompts import Prompt
 from claude_cron.core import variables
 from claude_cron.core.errors import ProbeError, UserError
 from claude_cron.core.job import Job
@@ -18,6 +19,7 @@ from claude_cron.core.text import ending, one_line
 from claude_cron.run import briefing, circumstances, gates
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
+from claude_cron.run.verify import with_check
 from claude_cron.store.secrets import read_secrets
 from claude_cron.terminal.command import Shell
 from claude_cron.terminal.processes import Offspring
@@ -56,6 +58,7 @@ class Runner:
         self._probe: gates.Probe | None = None
         self._secrets: dict[str, str] = {}
         self._circumstances: dict[str, str] = {}
+        self._folder = job.workdir  # where Claude last worked
         self.goal_met = False
         self.host = Host(
             reactor,
@@ -97,11 +100,11 @@ class Runner:
     def rehearse(self, run: Run) -> str:
         """The prompt that the run would have."""
         self._prepare(run, gated=False)
-        return self._prompt(run)
+        return self._prompt(run).text
 
     def is_goal_met(self) -> bool:
         if self.job.stop_when and not self.goal_met and os.path.isdir(self.job.workdir):
-            ended = self.shell.run(self.job.stop_when, self.job.stall_timeout)
+            ended = self._where_claude_worked().run(self.job.stop_when, self.job.stall_timeout)
             self._sweep()
             if ended.is_broken:
                 problem = f"{self.job.spell('stop_when')} cannot run ({ended})"
@@ -155,12 +158,10 @@ class Runner:
         own = {*self.job.env, *self.job.secrets}
         self.shell.env |= {name: value for name, value in ours.items() if name not in own}
 
-    def _prompt(self, run: Run) -> str:
+    def _prompt(self, run: Run) -> Prompt:
         known = variables.for_prompt(run, self.job) | self._circumstances
         known |= self._probe.variables if self._probe else {}
-        return briefing.compose(
-            self.job, self._journal.base, known, self.shell, self._journal.trace
-        )
+        return briefing.compose(self.job, self._journal.base, known, self.shell, self._journal)
 
     def _sweep(self) -> None:
         self._offspring.end(spare={self.driver.pid, *self._journal.courier.pids})
@@ -174,9 +175,10 @@ class Runner:
             self.shell.env["FILE_LIST"] = str(listing)
         prompt = self._prompt(run)
         if job.type == "claude":
-            self._journal.prompt(prompt)
+            self._journal.prompt(prompt.text)
         time_left = (job.timeout or float("inf")) - (time.time() - run.started_at)
         verdict = self.driver.start(prompt, time_left)
+        self._folder = verdict.folder or self._folder
         if verdict.finished and self.driver.looping:
             if pacer and (job.from_flags or job.timetable):
                 verdict = self._follow_inner_loop(run, verdict, pacer)
@@ -194,7 +196,7 @@ class Runner:
             self._summary_file.unlink()
         if self._probe and verdict.outcome is Outcome.OK:
             self._probe.dealt_with()
-        if pacer and verdict.is_failure and pacer.is_last_chance():
+        if pacer and verdict.is_failure(self.job) and pacer.is_last_chance():
             run.last_straw = (
                 f"After this failure, {self.job.name} runs no more until you see to it."
             )
@@ -203,11 +205,12 @@ class Runner:
     def _follow_inner_loop(self, run: Run, verdict: Verdict, pacer: Pacer) -> Verdict:
         """The loop's fires are part of the run."""
         self._so_far = verdict
-        while self.driver.pid and not self.goal_met:
+        while self.driver.looping and not self.goal_met:
             if (left := pacer.time_left(run, self.driver.cost)) <= 0:
                 break
             if fire := self.driver.watch(min(left, LONGEST_SLEEP)):
                 verdict = self._so_far = self._combine(verdict, fire)
+                self._folder = verdict.folder or self._folder
                 if fire.outcome in (Outcome.LIMITED, Outcome.AUTH):
                     return fire._replace(answer=verdict.answer)
                 self.is_goal_met()
@@ -218,22 +221,32 @@ class Runner:
         self._journal.note(f"a turn of the loop ended {fire.outcome}: {fire.reason}")
         if earlier.answer and fire.answer:
             self._journal.answer(earlier.answer)
-        worst = max(fire, earlier, key=lambda v: (v.is_failure, not v.finished, v.outcome != "ok"))
-        return worst._replace(answer=fire.answer or earlier.answer)
+
+        def severity(each: Verdict) -> tuple[bool, ...]:
+            failed = each.is_failure(self.job) and not each.finished
+            return failed, not each.finished, each.outcome is not Outcome.OK
+
+        for warning in earlier.warnings:
+            self._journal.warn(warning)
+        return max(fire, earlier, key=severity)._replace(
+            answer=fire.answer or earlier.answer,
+            warnings=fire.warnings,
+            acted=fire.acted or earlier.acted,
+            folder=fire.folder,
+        )
 
     def _verified(self, verdict: Verdict) -> Verdict:
         if not (self.job.verify and verdict.finished):
             return verdict
         self._journal.activity("verifying")
-        verify = self.job.spell("verify")
-        ended = self.shell.run(self.job.verify, self.job.timeout or self.job.stall_timeout)
+        timeout = self.job.timeout or self.job.stall_timeout
+        ended = self._where_claude_worked().run(self.job.verify, timeout)
         self._journal.trace(f"verify: {ended}\n{ending(ended.output, 4000)}".rstrip())
-        if ended.status == 0:
-            return verdict._replace(cause=Cause.VERIFIED, reason=f"finished, and {verify} passed")
-        last_words = one_line(ending(ended.output, 200), 201)
-        causes = [f"{verify} failed ({ended})" + (f": {last_words}" if last_words else "")]
-        causes += [verdict.reason] if verdict.outcome is Outcome.DENIED else []
-        return verdict._replace(cause=Cause.VERIFY, reason="; ".join(causes))
+        return with_check(verdict, ended, self.job)
+
+    def _where_claude_worked(self) -> Shell:
+        folder = self._folder if os.path.isdir(self._folder) else self.job.workdir
+        return Shell(self.host.reactor, folder, self.shell.env | {"PWD": folder})
 
 
 def _cause_of(error: UserError | OSError) -> Cause:

@@ -3,11 +3,13 @@
 import codecs
 
 from claude_cron.claude.host import Host
+from claude_cron.claude.prompts import Prompt
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Verdict, out_of_time
-from claude_cron.core.text import ending, one_line
+from claude_cron.core.text import ending
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
+from claude_cron.run.verify import gist_of_failure
 from claude_cron.terminal.command import Shell, describe_exit
 
 ANSWER_KEPT = 100_000  # characters, from the end of a script's output
@@ -19,9 +21,9 @@ class ShellDriver(Driver):
         self._job, self._journal = job, journal
         self.command = [*_interpreter(job.prompt), str(host.scratch / "script")]
 
-    def start(self, prompt: str, timeout: float) -> Verdict:
+    def start(self, prompt: Prompt, timeout: float) -> Verdict:
         job, host = self._job, self._host
-        (host.scratch / "script").write_text(prompt + "\n", "utf-8")
+        (host.scratch / "script").write_text(prompt.text + "\n", "utf-8")
         output, errors = _Stream(self._journal, False), _Stream(self._journal, True)
         try:
             status = Shell(host.reactor, job.workdir, host.env).stream(
@@ -34,10 +36,10 @@ class ShellDriver(Driver):
         finally:
             answer, complaint = output.finish(), errors.finish()
         if status is None:
-            return out_of_time(job.timeout or 0)._replace(answer=answer)
+            return out_of_time(job)._replace(answer=answer)
         if status == 0:
             return Verdict(Cause.FINISHED, "finished", answer)
-        last_words = one_line(ending(complaint or answer, 200), 201)
+        last_words = gist_of_failure(complaint or answer)
         reason = f"the script ended with {describe_exit(status)}"
         if last_words:
             reason += f": {last_words}"

@@ -3,11 +3,13 @@
 import json
 import os
 import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
 
+from claude_cron.core.job import Job
 from claude_cron.store.base import write_atomically
 
 
@@ -16,34 +18,69 @@ class Hold(NamedTuple):
     reason: str
     cause: str  # the outcome that brought it about: limited or auth
     account: str = ""  # unless it is the one that Claude Code is signed in to
+    model: str = ""  # such as opus, if the limit is only that family's
+    met_by: Sequence[str] = ()  # the jobs that have met such a limit, by `job_key`
+
+    def applies_to(self, job: Job) -> bool:
+        """Which model a job gets without naming one, only a run can tell. So it has one try."""
+        if not self.model:
+            return job.shares_account
+        is_on_model = self.model in (job.model or "").lower() or job_key(job) in self.met_by
+        return job.shares_account and is_on_model
 
 
-class HoldFile:
-    """One account's."""
+def job_key(job: Job) -> str:
+    """It changes when the job is given another model, which frees it."""
+    return f"{job.name} {job.model} {job.claude_args}"
+
+
+class Holds:
+    """The holds of one account: a file for the whole of it, and one for each limited model."""
 
     PATTERN = "hold-*.json"
 
     def __init__(self, base: Path, account: str = "") -> None:
-        self._account = account
-        self._path = base / self.PATTERN.replace("*", f"{crc32(os.fsencode(account)):x}")
+        self._base, self._account = base, account
+        self._stem = f"hold-{crc32(os.fsencode(account)):x}"
 
-    def current(self) -> Hold | None:
-        return _in_force(self._path)
+    def current(self, job: Job) -> Hold | None:
+        return longest_for(job, self.in_force())
 
-    def set(self, hold: Hold) -> None:
-        hold = hold._replace(account=self._account)
-        write_atomically(self._path, json.dumps(hold._asdict()).encode())
+    def in_force(self) -> list[Hold]:
+        paths = self._path(""), *self._base.glob(self._path("*").name)
+        return [hold for path in paths if (hold := _in_force(path))]
 
-    def lift(self, older_than: float) -> None:
-        """A run has got through. That says nothing of a limit that was met since it began."""
-        with suppress(FileNotFoundError):
-            if self._path.stat().st_mtime < older_than:
-                self._path.unlink()
+    def set(self, hold: Hold, job: Job) -> None:
+        path = self._path(hold.model)
+        if hold.model:
+            earlier = _in_force(path)
+            hold = hold._replace(
+                met_by=sorted({job_key(job), *(earlier.met_by if earlier else ())})
+            )
+        write_atomically(path, json.dumps(hold._replace(account=self._account)._asdict()).encode())
+
+    def lift(self, older_than: float, model: str) -> None:
+        """A run on that model has got through.
+
+        That says nothing of a limit that was met since it began.
+        """
+        limited = [hold.model for hold in self.in_force() if hold.model in model]
+        for path in map(self._path, {"", *limited}):
+            with suppress(FileNotFoundError):
+                if path.stat().st_mtime < older_than:
+                    path.unlink()
+
+    def _path(self, model: str) -> Path:
+        return self._base / (f"{self._stem}-{model}.json" if model else f"{self._stem}.json")
+
+
+def longest_for(job: Job, holds: Iterable[Hold]) -> Hold | None:
+    return max((hold for hold in holds if hold.applies_to(job)), default=None)
 
 
 def longest_hold(base: Path) -> Hold | None:
     """Of any account."""
-    return max(filter(None, map(_in_force, base.glob(HoldFile.PATTERN))), default=None)
+    return max(filter(None, map(_in_force, base.glob(Holds.PATTERN))), default=None)
 
 
 def _in_force(path: Path) -> Hold | None:

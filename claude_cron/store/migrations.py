@@ -40,6 +40,7 @@ _CAUSES = """
     ALTER TABLE runs ADD COLUMN cause TEXT;
     ALTER TABLE runs ADD COLUMN warnings TEXT NOT NULL DEFAULT '[]';
     ALTER TABLE runs ADD COLUMN model TEXT;
+    ALTER TABLE runs ADD COLUMN worked_in TEXT NOT NULL DEFAULT '';
     ALTER TABLE runs ADD COLUMN exit_code INTEGER;
     UPDATE runs SET exit_code = CAST(substr(reason, 35) AS INTEGER)
         WHERE reason GLOB 'the script ended with exit status *';

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from claude_cron.claude.program import slash_command
+from claude_cron.claude.prompts import slash_command
 from claude_cron.core.events import task_type
 from claude_cron.core.job import Job
 from claude_cron.tasks import dialect, templates

@@ -23,5 +23,5 @@ def test_text_is_ready_to_send_only_once_the_box_shows_it(lines, text, is_ready)
         signals.replaced, signals.view = "", read_screen(lines)
 
     reactor = Mock(wait=lambda done, timeout, poll: done())
-    keyboard = Keyboard(reactor, Mock(send=edit, exit_status=None), Mock(), signals)
+    keyboard = Keyboard(reactor, Mock(send=edit, exit_status=None), Mock(), signals, "")
     assert keyboard.put(text) == is_ready

@@ -140,7 +140,7 @@ def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench,
     bench.wake("01 08:00")
     bench.wake("01 10:30")
     crew = Crew(None, tmp_path, bench.agenda, 1)
-    crew.dispatch(bench.agenda.queued(), bench.scheduler.jobs, None, at("01 10:30"))
+    crew.dispatch(bench.agenda.queued(), bench.scheduler.jobs, [], at("01 10:30"))
     (run,) = bench.agenda.history.latest(9)
     assert (run.outcome, run.workdir) == ("missed", "/srv")
 

@@ -91,7 +91,7 @@ def test_offer_of_auto_mode_never_changes_the_users_default(cron, home, hooks):
 @pytest.mark.parametrize(
     ("reply", "options", "remedy"),
     [
-        (TOUCH, ["--allowed-tools", "Read"], "--allowed-tools 'Bash(touch *)'"),
+        (TOUCH, ["--allowed-tools", "Read"], "--allowed-tools 'Bash(touch x.txt)'"),
         (call("AskUserQuestion", questions=[QUESTION]), [], "put the answer in the prompt"),
         (call("ExitPlanMode"), ["--permission-mode", "plan"], "--permission-mode"),
     ],

@@ -71,10 +71,10 @@ def test_each_job_gets_its_fix(cron, home):
         ("claude", ["d"], "install Claude Code"),
         ("claude", ["e"], "exit status 3"),
         ("folder", ["f"], "run `claude` there"),
-        ("hooks", ["g"], "disableAllHooks"),
         ("targets", ["j"], "Apprise does not understand"),
         NO_DAEMON,
     )
+    assert ("hooks", ["g"]) in [each[:2] for each in findings(cron, level="warning")]
     assert [each[:2] for each in findings(cron, "i")] == [("secrets", ["i"])]
     assert "there is no job z" in cron("doctor", "z").err
 

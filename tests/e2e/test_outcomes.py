@@ -91,11 +91,6 @@ def test_verify_decides(cron, api):
     assert "3 tests failed" in run["reason"]
 
 
-def test_passing_verify_outweighs_a_refusal(cron, api):
-    api.replies = [call("Bash", command="touch x", description="d")]
-    assert cron.run("go", "--allowed-tools", "Read", "--verify", "true")["outcome"] == "ok"
-
-
 def test_loop_that_makes_no_progress_stops(cron):
     loop = cron.loop("clear", "0.1", "go", "--verify", "false").wait()
     assert (loop.outcomes, loop.status) == (["failed"] * 3, 1)

@@ -93,12 +93,3 @@ def test_arrives_whatever_the_users_setup(cron, api, home, customise, mode):
     assert cron.loop(mode, "1s", prompt, "--max-runs", 2).wait().outcomes == ["ok", "ok"]
     assert api.prompts == [prompt, prompt]
     assert len(api.compactions) == (mode == "compact")
-
-
-def test_prompt_that_a_users_hook_blocks_is_not_ok(cron, api, home):
-    hook = {"type": "command", "command": "echo not today >&2; exit 2"}
-    home.write_settings(hooks={"UserPromptSubmit": [{"hooks": [hook]}]})
-    run = cron.run("go")
-    assert run["outcome"] == "failed"
-    assert "not today" in run["screen"]
-    assert not api.requests

@@ -8,7 +8,8 @@ import time
 
 import psutil
 
-from claude_cron.store.hold import Hold, HoldFile
+from claude_cron.core.job import Job
+from claude_cron.store.hold import Hold, Holds
 from tests.rig.api import call
 from tests.rig.user import eventually
 
@@ -59,8 +60,8 @@ def test_watch_needs_a_terminal(cron):
 
 
 def test_held_run_says_why(cron, home):
-    HoldFile(home.config / "cron", "ANTHROPIC_API_KEY").set(
-        Hold(time.time() + 9000, "no quota", "limited")
+    Holds(home.config / "cron", "ANTHROPIC_API_KEY").set(
+        Hold(time.time() + 9000, "no quota", "limited"), Job(prompt="go")
     )
     cron.job("shop", "go", type="claude", every="1s")
     cron.daemon()

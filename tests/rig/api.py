@@ -144,7 +144,7 @@ class StandInApi(ThreadingHTTPServer):
 def classify(request, block):
     """What auto mode's classifier says, in whichever form the request asks for."""
     if "<severity>" in request.system:
-        return say(f"<severity>{100 if block else 0}</severity><reason>too risky</reason>")
+        return say(f"<severity>{100 if block else 0}</severity>")
     return say("<block>yes</block><reason>too risky</reason>" if block else "<block>no</block>")
 
 

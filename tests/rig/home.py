@@ -2,9 +2,13 @@
 
 import json
 import os
+import shutil
+import subprocess
 import sys
 from importlib.metadata import distribution
 from pathlib import Path
+
+import pytest
 
 _BUNDLED = distribution("claude-agent-sdk").locate_file("claude_agent_sdk/_bundled/claude")
 CLAUDE = Path(os.environ.get("TESTED_CLAUDE") or _BUNDLED)  # scripts/test --claude sets this
@@ -31,10 +35,12 @@ class Home:
             "ANTHROPIC_BASE_URL": api.url,
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+            "CLAUDE_CODE_AUTO_MODE_SERVER": "0",  # so that the stand-in plays the classifier
             "DISABLE_AUTOUPDATER": "1",
             "HTTPS_PROXY": api.url,
             "NO_PROXY": "127.0.0.1",
         }
+        self.launcher = []  # what claude-cron is started through
         self.write_state()
 
     def write_state(self, **changes):
@@ -54,6 +60,25 @@ class Home:
         path.write_text(text)
         path.chmod(mode)
         return path
+
+    def shell(self, script):
+        subprocess.run(script, shell=True, cwd=self.project, env=self.env, check=True)
+
+    def make_repository(self):
+        """The project becomes one, with what is in it as its first commit."""
+        self.write(".gitconfig", "[user]\nname = test\nemail = test@example.invalid\n")
+        self.shell("git init -q -b main && git add . && git commit -q --allow-empty -m first")
+
+    def manage(self, **settings):
+        """Managed settings have a fixed place in /etc, so commands get an /etc of their own."""
+        self.write("etc/claude-code/managed-settings.json", json.dumps(settings))
+        mount = 'mount -t overlay overlay -o "lowerdir=$HOME/etc:/etc" /etc && exec "$@"'
+        self.launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+        works = shutil.which("unshare") and not subprocess.call(
+            [*self.launcher, "true"], env=self.env
+        )
+        if not works:
+            pytest.skip("this machine gives a process no /etc of its own")
 
     def use_subscription(self):
         """Usage limits apply only to a plan, which a dummy token in place of the key stands for."""

@@ -118,7 +118,9 @@ class User:
 
     def start(self, *args, **options):
         files = self.home.path / f"command-{next(self._numbers)}"
-        return Piped([CLAUDE_CRON, *map(str, args)], self.home, files, **options)
+        return Piped(
+            [*self.home.launcher, CLAUDE_CRON, *map(str, args)], self.home, files, **options
+        )
 
     def __call__(self, *args, **options):
         return self.start(*args, **options).wait()

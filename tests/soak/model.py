@@ -36,7 +36,7 @@ class Model:
 
     def __call__(self, request):
         job = re.search(r"soak-job:(\w+)", json.dumps(request.body["system"]))[1]
-        prompts = request.prompt.count(PROMPT) + request.prompt.count(GO_ON)
+        prompts = request.prompt.count(PROMPT) + request.prompt.count(GO_ON.text)
         reply = self._setback(job) or (look_around() if prompts else say(f"answer {uuid4().hex}"))
         served = (prompts, reply.text, reply.tool) if reply.status == 200 else ()
         self.log.append(Exchange(job, request.received_at, *served))

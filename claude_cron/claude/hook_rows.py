@@ -1,0 +1,67 @@
+"""The rows of a transcript that tell what the user's hooks, and a `/goal`, have done to a turn."""
+
+import re
+from typing import Any
+
+from claude_cron.claude.notes import Goal, Notes
+from claude_cron.core.text import one_line
+
+_FEEDBACK = "Stop hook feedback:"
+_REFUSED_PROMPT = re.compile(
+    r"\w* ?operation (?:blocked|stopped) by hook:?(.*?)(?:\nOriginal prompt:|\Z)", re.I | re.DOTALL
+)
+
+
+def add(row: dict[str, Any], text: str, notes: Notes) -> None:
+    """Take a row of the main conversation."""
+    if row.get("type") == "attachment":
+        _add_attachment(row["attachment"], notes)
+    elif row.get("subtype") == "stop_hook_summary" and notes.rows:
+        notes.stop_hooks_recorded = True
+    elif row.get("isMeta") and text.startswith(_FEEDBACK):
+        notes.stop_blocked = _words(text.removeprefix(_FEEDBACK))
+    elif row.get("type") == "system":
+        add_notice(text, notes)
+
+
+def add_notice(text: str, notes: Notes) -> None:
+    """Take something that Claude Code has told the user."""
+    if refusal := _REFUSED_PROMPT.match(text):
+        notes.hook_ending = quoting("a hook refused the prompt", _words(refusal[1]))
+        notes.complete = True
+        notes.rows += 1
+
+
+def call_asked_about(row: dict[str, Any]) -> str | None:
+    """The id of the tool call for which a PreToolUse hook wants a person's consent."""
+    attachment = row.get("attachment") or {}
+    asks = re.search(r'"permissionDecision"\s*:\s*"ask"', str(attachment.get("stdout")))
+    return attachment.get("toolUseID") if asks else None
+
+
+def quoting(sentence: str, words: str) -> str:
+    return f"{sentence}: {words}" if words else sentence
+
+
+def _add_attachment(attachment: dict[str, Any], notes: Notes) -> None:
+    kind, event = attachment.get("type"), attachment.get("hookEvent")
+    if kind == "hook_stopped_continuation":
+        words = _words(attachment.get("message", ""))
+        # Without words of its own, a Stop hook only agrees with the model that the turn is over.
+        if words != "Stop hook prevented continuation":
+            notes.hook_ending = quoting(f"a {event} hook ended the turn", words)
+        notes.complete, notes.stop_blocked = True, None
+    elif kind == "hook_deferred_tool":
+        notes.hook_ending = f"a {event} hook deferred {attachment.get('toolName')}, which never ran"
+    elif kind == "hook_additional_context" and event == "Stop":
+        notes.stop_blocked = _words(" ".join(attachment.get("content", [])))
+    elif kind == "goal_status":
+        met, impossible = bool(attachment.get("met")), bool(attachment.get("failed"))
+        notes.goal = Goal(met, impossible, one_line(attachment.get("reason", ""), 300))
+    elif notes.goal and attachment.get("stderr", "").startswith("Hook evaluator"):
+        notes.goal = notes.goal._replace(judge_error=one_line(attachment["stderr"], 300))
+
+
+def _words(text: str) -> str:
+    """What a hook said, without its own command, which Claude Code puts in front."""
+    return one_line(re.sub(r"(?s)\A\s*\[.*?\]: ", "", text), 300)

@@ -1,0 +1,90 @@
+"""Who refused a tool call, and what would let it through."""
+
+import re
+import shlex
+
+from claude_cron.claude import rules
+from claude_cron.claude.hook_rows import quoting
+from claude_cron.claude.notes import Denial
+from claude_cron.claude.settings_files import SettingsFiles
+from claude_cron.claude.spool import NOBODY_IS_THERE
+from claude_cron.claude.tools import EDITORS, detail
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Cause, Verdict
+from claude_cron.core.text import one_line
+
+MOST_NAMED = 5
+_ASK_ADMIN = "only your administrator can change that"
+
+
+def explain(denials: list[Denial], job: Job, files: SettingsFiles) -> Verdict:
+    """The verdict on a turn with refusals. The first gives the cause, unless one was an outage."""
+    found = []
+    for denial in denials:
+        cause, rest = _refuser(denial) or _asker(denial, job, files)
+        what = one_line(detail(denial.given), 60)
+        call = f"{denial.tool} ({what})" if what else denial.tool
+        found.append(Verdict(cause, f"{call} was refused{rest}"))
+    cause = next((each.cause for each in found if each.transient), found[0].cause)
+    reasons = list(dict.fromkeys(each.reason for each in found))
+    return Verdict(cause, "; ".join(reasons[:MOST_NAMED]))
+
+
+def _refuser(denial: Denial) -> tuple[Cause, str] | None:
+    """What refused the call outright, with the end of the sentence that says so."""
+    if denial.kind == "automode-blocked":
+        said = re.search(r"Reason: (.*?)\. If you", denial.words)
+        who = quoting(" by auto mode's classifier", one_line(said[1]) if said else "")
+        return Cause.CLASSIFIER, f"{who}; if you want it done, say so plainly in the prompt"
+    if denial.kind.startswith("automode-"):
+        return Cause.OUTAGE, ", as auto mode's classifier gave no answer; try again later"
+    if denial.kind == "user-rejected":  # this is how `claude -p` marks a question
+        return None
+    if denial.code == "rule:policySettings":
+        return Cause.MANAGED_SETTINGS, f" by a rule in the managed settings; {_ASK_ADMIN}"
+    if denial.code.startswith("rule:") or denial.words.startswith("<tool_use_error>"):
+        return Cause.DENY_RULE, " by a deny rule; no allow rule overrides that"
+    if denial.code.startswith("hook:") and not denial.words.startswith(NOBODY_IS_THERE):
+        words = re.sub(r"(?s)\A\S+ hook error: (\[.*?\]: )?", "", denial.words)
+        event = denial.code.removeprefix("hook:")
+        return Cause.HOOK_REFUSAL, quoting(f" by a {event} hook", one_line(words))
+    return None
+
+
+def _asker(denial: Denial, job: Job, files: SettingsFiles) -> tuple[Cause, str]:
+    """Why the call needed a person. Claude Code seldom says, so this looks at the settings too."""
+    tool, given = denial.tool, denial.given
+    if tool in ("AskUserQuestion", "Elicitation"):
+        return Cause.QUESTION, ", as nobody was there to answer; put the answer in the prompt"
+    if tool == "ExitPlanMode" or (denial.in_plan_mode and tool in (*EDITORS, "Bash")):
+        if job.permission_mode == "plan" or files.default_mode == "plan":
+            remedy = f"use another {job.spell('permission_mode')}"
+        else:
+            remedy = "say in the prompt that Claude is to act, not to plan"
+        return Cause.PLAN_MODE, f" in plan mode, as nobody was there to approve a plan; {remedy}"
+    if denial.hook_asked or denial.code == "hook:PreToolUse":
+        return Cause.HOOK_REFUSAL, ", as a PreToolUse hook wants a person to approve it"
+    for rule, is_managed in files.rules("ask"):
+        if rules.covers(rule, tool, given, job.workdir):
+            if is_managed:
+                return Cause.MANAGED_SETTINGS, f" by the managed ask rule {rule}; {_ASK_ADMIN}"
+            return Cause.ASK_RULE, f", as the ask rule {rule} wants a person; remove that rule"
+    is_sensitive_file = denial.code == "safetyCheck" and tool in EDITORS
+    if is_sensitive_file or rules.writes_protected_path(tool, given):
+        return Cause.PROTECTED_PATH, ", as Claude Code protects that path from every allow rule"
+    if files.managed.get("allowManagedPermissionRulesOnly"):
+        return Cause.MANAGED_SETTINGS, f", as only managed allow rules apply; {_ASK_ADMIN}"
+    return Cause.NOT_ALLOWED, _advice(denial, job)
+
+
+def _advice(denial: Denial, job: Job) -> str:
+    needed = rules.narrowest(denial.tool, denial.given, job.workdir)
+    missing = [rule for rule in needed if rule not in job.allowed_tools]
+    is_allowed = denial.tool in job.allowed_tools
+    if not needed and not is_allowed:
+        return "; no narrow rule fits it, so put it in a script and allow that"
+    if is_allowed or not missing or denial.code == "safetyCheck":
+        return "; Claude Code asks about it whatever the allow rules say"
+    if job.from_flags:
+        return f"; --allowed-tools {shlex.quote(','.join(missing))} would allow it"
+    return f"; {' and '.join(missing)} in `allowed_tools` would allow it"

@@ -1,0 +1,109 @@
+"""Claude Code's settings as they apply to a job. These files are only ever read."""
+
+import json
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from claude_cron.claude.program import config_dir, has_flag, split_flag
+from claude_cron.claude.repository import main_checkout
+from claude_cron.core.errors import UserError
+from claude_cron.core.job import Job
+
+Layer = dict[str, Any]
+MANAGED_FOLDER = Path(
+    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
+)
+
+
+class SettingsFiles:
+    """Each use reads them anew, since the user may edit them while a loop runs."""
+
+    def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
+        self._workdir = Path(job.workdir)
+        self._user_file = config_dir(env) / "settings.json"
+        self.given = _given_settings(job.claude_args, self._workdir)
+        self.wrapper = _wrapper_text(program)
+        self._files_apply = b"CLAUDE_CONFIG_DIR" not in self.wrapper and not has_flag(
+            job.claude_args, "--setting-sources", "--restricted"
+        )
+
+    @property
+    def managed(self) -> Layer:
+        parts = sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))
+        return _merged([*map(read_json, [MANAGED_FOLDER / "managed-settings.json", *parts])])
+
+    @property
+    def layers(self) -> list[Layer]:
+        """From the weakest, which is the user's, to the strongest, which is the managed one."""
+        local = self._workdir, main_checkout(self._workdir) or self._workdir
+        paths = [self._user_file, self._workdir / ".claude/settings.json"]
+        paths += [folder / ".claude/settings.local.json" for folder in local]
+        files = [read_json(path) if self._files_apply else {} for path in dict.fromkeys(paths)]
+        return [*files, self.given, self.managed]
+
+    @property
+    def merged(self) -> Layer:
+        return _merged(self.layers)
+
+    @property
+    def default_mode(self) -> str | None:
+        return section(self.merged, "permissions").get("defaultMode")
+
+    def rules(self, kind: str) -> Iterator[tuple[str, bool]]:
+        """The allow, ask or deny rules, each with whether it is a managed one."""
+        *own, managed = self.layers
+        for layer in managed, *own:
+            for rule in section(layer, "permissions").get(kind) or []:
+                yield str(rule), layer is managed
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """One of Claude Code's files. If it is broken, that is for Claude Code to say."""
+    with suppress(OSError, ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            return content
+    return {}
+
+
+def section(settings: Layer, name: str) -> Layer:
+    found = settings.get(name)
+    return found if isinstance(found, dict) else {}
+
+
+def _merged(layers: Sequence[Layer]) -> Layer:
+    """As in Claude Code: objects merge, lists add up, and otherwise the later value wins."""
+    merged: Layer = {}
+    for layer in layers:
+        for key, value in layer.items():
+            earlier = merged.get(key)
+            if isinstance(earlier, dict) and isinstance(value, dict):
+                merged[key] = _merged([earlier, value])
+            elif isinstance(earlier, list) and isinstance(value, list):
+                merged[key] = earlier + value
+            else:
+                merged[key] = value
+    return merged
+
+
+def _given_settings(arguments: tuple[str, ...], workdir: Path) -> Layer:
+    _, sources = split_flag(arguments, "--settings")
+    source = sources[-1] if sources else "{}"
+    try:
+        inline = source.lstrip().startswith("{")
+        settings: Layer = json.loads(source if inline else (workdir / source).read_bytes())
+        if not all(isinstance(each, list) for each in settings.get("hooks", {}).values()):
+            raise ValueError("each event under `hooks` needs a list")
+    except (OSError, ValueError, AttributeError) as error:
+        raise UserError(f"--settings needs a JSON object, or a file with one: {error}") from None
+    return settings
+
+
+def _wrapper_text(program: str) -> bytes:
+    with suppress(OSError), open(program, "rb") as file:
+        start = file.read(1 << 15)
+        if start.startswith(b"#!") and not file.read(1):
+            return start
+    return b""

@@ -1,0 +1,46 @@
+"""Where a session works and in which permission mode. The model can change both."""
+
+from typing import Any
+
+
+class Surroundings:
+    def __init__(self) -> None:
+        self.mode: str | None = None
+        self.worktree: str | None = None
+        self.first_mode: str | None = None  # of the first process, so it is the job's own
+        self.switched_worktree = False
+        self._folder: str | None = None
+        self._first_folder: str | None = None
+
+    @property
+    def changed_mode(self) -> bool:
+        return self.mode != self.first_mode
+
+    @property
+    def changed_folder(self) -> bool:
+        return self._folder != self._first_folder
+
+    def start_afresh(self) -> None:
+        """A new process begins as the job says."""
+        self.mode, self.worktree, self.switched_worktree = self.first_mode, None, False
+        self._folder = self._first_folder = None
+
+    def add(self, row: dict[str, Any]) -> None:
+        """Take a row of the main conversation."""
+        if row.get("type") == "worktree-state":
+            self.worktree = (row.get("worktreeSession") or {}).get("worktreePath")
+        if row.get("type") in ("user", "permission-mode"):
+            self.mode = row.get("permissionMode", self.mode)
+            self.first_mode = self.first_mode or self.mode
+        if row.get("type") in ("user", "assistant"):
+            self._folder = row.get("cwd", self._folder)
+            self._first_folder = self._first_folder or self._folder
+
+    def tool_used(self, tool: str) -> None:
+        """The row that states a new mode may come only after the turn, so the calls count too."""
+        if tool == "EnterPlanMode":
+            self.mode = "plan"
+        elif tool == "ExitPlanMode":
+            self.mode = "default"
+        elif tool in ("EnterWorktree", "ExitWorktree"):
+            self.switched_worktree = True
