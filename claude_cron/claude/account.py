@@ -196,6 +196,7 @@ class Account:
                 in_plan_mode=self.surroundings.mode == "plan",
             )
             self.notes.denials.append(denial)
+        self.notes.mcp_call_failed |= state == "error" and call.name.startswith("mcp__")
         duration = round(max(timestamp(row) - call.started_at, 0), 3)
         self._calls[key] = call._replace(duration_s=duration, result=state)
         self._log(f"{call.name}({call.detail}): {state}, {format_duration(duration)}")

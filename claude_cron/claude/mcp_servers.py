@@ -1,39 +1,29 @@
 """The MCP servers that a job needs, which are those that its allowed tools name.
 
 Claude Code sends its first request without waiting for any. So a hook of ours holds it back until
-each needed server's log says that it is up, and refuses the prompt if one is not.
+each needed server is up, and another refuses the prompt if one is not.
 """
 
 import json
 import os
 import re
-import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
 from shlex import quote
-from typing import Any, NamedTuple
 
+from claude_cron.claude.account import Account
+from claude_cron.claude.mcp_log import WRITE_DELAY, Entry, ServerLog, plain_name
 from claude_cron.claude.settings import Hooks
 from claude_cron.claude.tools import OWN_SERVER
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Verdict
-from claude_cron.core.text import one_line
 from claude_cron.terminal.reactor import Reactor
 
-START_TIMEOUT = 30
-LOG_DELAY = 1  # Claude Code writes these logs once a second
-FIRST_LINE_TIMEOUT = 5  # a server with no log by then is not configured
+START_TIMEOUT = 30 + WRITE_DELAY
+LOG_TIMEOUT = 5  # a server with no log by then is not configured
 _POLL = 0.05
-_FAILURE = re.compile(r"Connection failed.*?: |.*[Aa]uthentication required|.*needs-auth")
-
-
-class ServerState(NamedTuple):
-    is_known: bool = False
-    connected_at: float | None = None
-    failure: str = ""
 
 
 def needed_servers(job: Job) -> list[str]:
@@ -46,37 +36,30 @@ def not_configured(name: str, job: Job) -> str:
     return f"{option} names the MCP server {name}, which is not configured or is turned off there"
 
 
-def plain_name(server: str) -> str:
-    """Tool names and log folders each replace a server name's other characters in their own way."""
-    return re.sub(r"[^a-zA-Z0-9]+", "-", server)
-
-
 class NeededServers:
-    """Those of one Claude Code process."""
+    """The needed servers of one Claude Code process. Make this just before it starts."""
 
     def __init__(self, job: Job, reactor: Reactor, scratch: Path, env: Mapping[str, str]) -> None:
-        self._job, self._reactor, self._names = job, reactor, needed_servers(job)
-        self._logs = _log_folder(env)
-        self._files = [scratch / f"servers-{word}" for word in ("waiting", "settled", "failed")]
-        for path in self._files:
-            path.unlink(missing_ok=True)
-        self._launched_at = time.time()
+        self._job, self._reactor = job, reactor
+        self._logs = [ServerLog(name, env, self._is_ours) for name in needed_servers(job)]
+        # The hook writes its input to the first of these files. We answer with the others.
+        files = [scratch / f"servers-{word}" for word in ("awaited", "settled", "failed")]
+        self._awaited, self._settled, self._failed = files
         self._session_id: str | None = None
-        self._final: dict[str, ServerState] = {}
+        self._released_at: float | None = None
         self._closed = False
-        if self._names:
-            self._look()
+        if self._logs:
+            for path in files:
+                path.unlink(missing_ok=True)
+            self._release_when_settled()
 
     def hooks(self) -> Hooks:
-        if not self._names:
+        if not self._logs:
             return {}
-        waiting, settled, failed = (quote(str(path)) for path in self._files)
         rounds = int((START_TIMEOUT + 10) / _POLL)  # in case we have died
-        wait = (
-            f"cat >{waiting}; n=0; "
-            f"while [ ! -e {settled} -a $((n += 1)) -lt {rounds} ]; do sleep {_POLL}; done"
-        )
-        refuse = f"[ ! -e {failed} ] || {{ echo 'A needed MCP server is down.' >&2; exit 2; }}"
+        unsettled = f"[ ! -e {quote(str(self._settled))} -a $((n += 1)) -lt {rounds} ]"
+        wait = f"cat >{quote(str(self._awaited))}; n=0; while {unsettled}; do sleep {_POLL}; done"
+        refuse = f"[ ! -e {quote(str(self._failed))} ] || {{ echo MCP server down >&2; exit 2; }}"
         return {
             "SessionStart": [
                 {"matcher": "startup|resume", "hooks": [{"type": "command", "command": wait}]}
@@ -84,86 +67,50 @@ class NeededServers:
             "UserPromptSubmit": [{"hooks": [{"type": "command", "command": refuse}]}],
         }
 
-    def check(self, verdict: Verdict, last_request_at: float) -> Verdict:
+    def check(self, verdict: Verdict, account: Account) -> Verdict:
         """The verdict on a turn, in the light of the servers that it had."""
-        if not self._names or not (verdict.finished or verdict.cause is Cause.HOOK):
+        if not self._logs or not (verdict.finished or verdict.cause is Cause.HOOK):
             return verdict
-        was_held = self._files[1].exists()
-        if not was_held:  # hooks are off, so the turn may be over before the logs are written
-            self._reactor.wait(lambda: self._all_settled(None), 2 * LOG_DELAY, _POLL)
+        notes = account.notes
+        if self._released_at is None or notes.mcp_call_failed:  # the logs may not say why yet
+            self._reactor.wait(bool, 1.5 * WRITE_DELAY)
+        needed_by = max(notes.last_request_at, self._released_at or 0)
         warnings = list(verdict.warnings)
-        for name in self._names:
-            state = self._state(name)
-            is_late = not was_held and (state.connected_at or 0) > last_request_at
-            if not state.is_known:
-                warnings.append(not_configured(name, self._job))
-            elif not state.connected_at or is_late:
-                why = f"cannot start: {state.failure}" if state.failure else "was not up in time"
-                reason = f"the MCP server {name} {why}; check it with `claude mcp list`"
-                return verdict._replace(cause=Cause.MCP_SERVER, reason=reason)
+        for log in self._logs:
+            log.read()
+            has_died = plain_name(log.name) in map(plain_name, account.surroundings.failed_servers)
+            if not log.exists and not has_died:
+                warnings.append(not_configured(log.name, self._job))
+            elif has_died or not log.connected_at or log.connected_at > needed_by:
+                why = f"cannot start: {log.failure}" if log.failure else "was not up when needed"
+                reason = f"the MCP server {log.name} {why}; check it with `claude mcp list`"
+                return verdict._replace(cause=Cause.MCP_SERVER, reason=reason, warnings=())
         return verdict._replace(warnings=tuple(warnings))
 
     def close(self) -> None:
         self._closed = True
 
-    def _look(self) -> None:
-        waiting, settled, failed = self._files
+    def _release_when_settled(self) -> None:
         if self._closed:
             return
         with suppress(OSError, ValueError, KeyError):  # until the hook has started
-            self._session_id = json.loads(waiting.read_bytes())["session_id"]
-            if self._all_settled(time.time() - waiting.stat().st_mtime):
-                states = {name: self._state(name) for name in self._names}
-                self._final = {name: state for name, state in states.items() if state.is_known}
-                if not all(state.connected_at for state in self._final.values()):
-                    failed.touch()
-                settled.touch()
+            self._session_id = json.loads(self._awaited.read_bytes())["session_id"]
+            waited = time.time() - self._awaited.stat().st_mtime
+            if all(_is_decided(log, waited) for log in self._logs):
+                if any(log.exists and not log.connected_at for log in self._logs):
+                    self._failed.touch()
+                self._settled.touch()
+                self._released_at = time.time()
                 return
-        self._reactor.after(_POLL, self._look)
+        self._reactor.after(_POLL, self._release_when_settled)
 
-    def _all_settled(self, waited: float | None) -> bool:
-        def is_settled(state: ServerState) -> bool:
-            timeout = START_TIMEOUT + LOG_DELAY if state.is_known else FIRST_LINE_TIMEOUT
-            return bool(state.connected_at or state.failure or (waited or 0) > timeout)
-
-        return all(is_settled(self._state(name)) for name in self._names)
-
-    def _state(self, name: str) -> ServerState:
-        if name in self._final:
-            return self._final[name]
-        state, stderr = ServerState(), ""
-        for entry in self._entries(name):
-            text = str(entry.get("error") or entry.get("debug"))
-            state = state._replace(is_known=True)
-            if text.startswith("Successfully connected"):
-                return ServerState(True, datetime.fromisoformat(entry["timestamp"]).timestamp())
-            if text.startswith("Server stderr: "):
-                stderr = text.strip().removeprefix("Server stderr: ").splitlines()[-1]
-            elif failure := _FAILURE.match(text):
-                why = stderr or text[failure.end() :] or text
-                state = state._replace(failure=one_line(why))
-        return state
-
-    def _entries(self, name: str) -> Iterator[dict[str, Any]]:
-        """What this process has logged of the server. Each file is named for when it began."""
-        began = time.strftime("%Y-%m-%dT%H-%M-%S", time.gmtime(self._launched_at))
-        for folder in self._logs.glob("*/mcp-logs-*"):
-            if plain_name(folder.name) != plain_name(f"mcp-logs-{name}"):
-                continue
-            for file in sorted(each for each in os.listdir(folder) if each >= began):
-                with suppress(OSError, ValueError), open(folder / file, "rb") as lines:
-                    yield from filter(self._is_ours, map(json.loads, lines))
-
-    def _is_ours(self, entry: dict[str, Any]) -> bool:
-        """Another Claude may have started beside ours."""
-        if entry.get("sessionId") == self._session_id:
-            return True
-        in_workdir = Path(entry.get("cwd", "")).is_relative_to(os.path.realpath(self._job.workdir))
-        return self._session_id is None and in_workdir
+    def _is_ours(self, entry: Entry) -> bool:
+        """Another Claude may have started beside ours. Without hooks, only its folder tells."""
+        if self._session_id:
+            return bool(entry.get("sessionId") == self._session_id)
+        return Path(entry.get("cwd", "")).is_relative_to(os.path.realpath(self._job.workdir))
 
 
-def _log_folder(env: Mapping[str, str]) -> Path:
-    home = Path(env.get("HOME") or Path.home())
-    if sys.platform == "darwin":
-        return home / "Library/Caches/claude-cli-nodejs"
-    return Path(env.get("XDG_CACHE_HOME") or home / ".cache", "claude-cli-nodejs")
+def _is_decided(log: ServerLog, waited: float) -> bool:
+    log.read()
+    return log.is_settled or waited > (START_TIMEOUT if log.exists else LOG_TIMEOUT)

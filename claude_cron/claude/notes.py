@@ -58,6 +58,7 @@ class Notes:
     worktree: str | None = None  # where that last happened, unless in the job's own folder
     started_loop: bool = False
     wanted_wakeup: bool = False
+    mcp_call_failed: bool = False
     denials: list[Denial] = field(default_factory=list)
     earlier_answer: str = ""  # what it wrote before a closing call to one of our own tools
     answer: str | None = None

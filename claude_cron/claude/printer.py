@@ -44,7 +44,7 @@ class Printer:
         with closing(NeededServers(job, host.reactor, host.scratch, host.env)) as servers:
             settings = self._settings.for_print(host.scratch, servers.hooks())
             judged = self._run([self._program, *settings, *program.flags(job)], prompt, timeout)
-            judged = servers.check(judged, account.notes.last_request_at)
+            judged = servers.check(judged, account)
         return judged._replace(folder=account.folder_worked_in(job.workdir))
 
     def _run(self, command: list[str], prompt: Prompt, timeout: float) -> Verdict:

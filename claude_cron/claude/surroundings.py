@@ -1,4 +1,4 @@
-"""Where a session works and in which permission mode. The model can change both."""
+"""What can change around a session as it goes on: its folder, permission mode and MCP servers."""
 
 from typing import Any
 
@@ -9,6 +9,7 @@ class Surroundings:
         self.worktree: str | None = None
         self.first_mode: str | None = None  # of the first process, so it is the job's own
         self.switched_worktree = False
+        self.failed_servers: list[str] = []
         self._folder: str | None = None
         self._first_folder: str | None = None
 
@@ -24,9 +25,12 @@ class Surroundings:
         """A new process begins as the job says."""
         self.mode, self.worktree, self.switched_worktree = self.first_mode, None, False
         self._folder = self._first_folder = None
+        self.failed_servers = []
 
     def add(self, row: dict[str, Any]) -> None:
         """Take a row of the main conversation."""
+        if (failed := row.get("attachment", {}).get("failedMcpServers")) is not None:
+            self.failed_servers = [server["name"] for server in failed]
         if row.get("type") == "worktree-state":
             self.worktree = (row.get("worktreeSession") or {}).get("worktreePath")
         if row.get("type") in ("user", "permission-mode"):

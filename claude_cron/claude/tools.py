@@ -16,7 +16,7 @@ _READING_COMMAND = re.compile(
     r"|tr|tree|true|uniq|wc|which|find(?!.* -(delete|exec))|sed(?!.* -\w*i)"
     r"|git (blame|diff|grep|log|ls-files|rev-parse|show|status))(\s|$)"
 )
-_READING_MCP_TOOL = re.compile(r"(?i)(^|[_-])(describe|fetch|find|get|list|read|search|view)")
+_READING_MCP_TOOL = re.compile(r"(^|[_-])(describe|fetch|find|get|list|read|search|view)(?![a-z])")
 _QUOTED = r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\."""
 _SHELL_TOKEN = re.compile(
     rf"(?P<separator>&&|\|\||[;|\n])|\d?>&\d|(?:\d|&)?>>?\s*(?P<target>(?:{_QUOTED}|[^\s;|&])+)"

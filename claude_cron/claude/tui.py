@@ -19,7 +19,7 @@ from claude_cron.claude.spool import FOLDER, Spool
 from claude_cron.claude.tui_verdict import judge
 from claude_cron.claude.turn import End, Limits, Phase, State, Turn
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Verdict
+from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.core.record import Run
 from claude_cron.terminal.broadcast import Broadcast
 from claude_cron.terminal.child import Child
@@ -246,11 +246,14 @@ class Tui:
         self._host.log.trace(f"turn ended: {end}")
         job, notes = self._job, account.notes
         verdict = judge(end, turn, notes, prompt, job, self._settings.files, time.time())
-        if self._servers and prompt and prompt != "/clear":
-            verdict = self._servers.check(verdict, notes.last_request_at)
+        is_persons_own = prompt is None and turn.person_typed
+        if self._servers and not (resetting or is_persons_own):
+            verdict = self._servers.check(verdict, account)
         is_abandoned_dialog = turn.dialog and not (verdict.finished and turn.person_typed)
-        failed = not verdict.finished and verdict.is_failure(job)
-        if is_abandoned_dialog or (failed and prompt and not resetting):
+        prompt_failed = (
+            prompt and not resetting and not verdict.finished and verdict.is_failure(job)
+        )
+        if is_abandoned_dialog or prompt_failed or verdict.cause is Cause.MCP_SERVER:
             self.hang_up()  # no telling what state it is in
         return verdict._replace(folder=account.folder_worked_in(job.workdir))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
 from claude_cron.claude import health, managed, mcp_servers, program
+from claude_cron.claude.mcp_log import plain_name
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
@@ -112,9 +113,9 @@ class Checkup:
         if not (needed := mcp_servers.needed_servers(job)):
             return
         listed = self._once(health.mcp_servers, claude, job, env)
-        troubles = {mcp_servers.plain_name(name): trouble for name, trouble in listed.items()}
+        troubles = {plain_name(name): trouble for name, trouble in listed.items()}
         for name in needed:
-            trouble = troubles.get(mcp_servers.plain_name(name))
+            trouble = troubles.get(plain_name(name))
             if trouble is None and program.has_flag(job.claude_args, "--mcp-config"):
                 advice = f"only a run can check {name}, if it comes from --mcp-config"
                 yield Finding(Level.WARNING, "mcp", advice)

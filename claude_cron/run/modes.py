@@ -15,9 +15,7 @@ GO_ON = Prompt(
     "The usage limit has reset. Go on with the task from where it stopped; repeat nothing.",
     continues_work=True,
 )
-DROPPED_WAKEUP = (
-    "Claude meant to check back later, and will not; only a /loop in the prompt schedules anything"
-)
+DROPPED_WAKEUP = "Claude meant to check back later, but that is dropped with this run"
 OWN_CONTINUE_WITHIN = 300  # Claude Code takes a minute or two after the reset
 
 

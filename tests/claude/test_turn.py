@@ -14,6 +14,7 @@ from claude_cron.claude.events import (
     Status,
     Stopped,
     Submitted,
+    TeamChanged,
     Typed,
 )
 from claude_cron.claude.turn import End, Limits, Turn
@@ -41,6 +42,21 @@ STOP = Stopped(0)
 
 REPLAYS = {
     "plain": ([*BEGIN, (5, STOP), (5.01, "idle")], End.FINISHED, 5),
+    "a teammate works, and then idles": (
+        [*BEGIN, (5, Stopped(0, teammates=1)), (5.01, "idle"), (60, TeamChanged(idle=1))],
+        End.FINISHED,
+        62,
+    ),
+    "a notice follows the answer": (
+        [*BEGIN, (5, STOP), (5, Recorded(complete=True)), (5.01, "waiting")],
+        End.FINISHED,
+        6,
+    ),
+    "a dialog comes in mid-turn, after a Stop that was blocked": (
+        [*BEGIN, (5, STOP), (6, Recorded(complete=False)), (7, "waiting")],
+        End.BLOCKED,
+        9,
+    ),
     "status lags behind the hooks": (
         [(0.2, "idle"), (0.3, Submitted(0)), (9, "busy"), (10, STOP), (10.01, "idle")],
         End.FINISHED,

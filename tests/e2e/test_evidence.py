@@ -5,6 +5,7 @@ import time
 
 import pytest
 
+from tests.rig import ledger
 from tests.rig.api import Reply, answer_loops, call, loops_started, say, usage_limit
 
 MANUAL = "--permission-mode", "default"
@@ -98,6 +99,19 @@ def test_next_run_starts_in_the_jobs_own_mode_and_folder(cron, home, api, mode, 
     assert loop.runs[1]["workdir"] == str(home.project)
     assert not api.requests[-1].mentions("Plan mode is active")
     assert api.requests[-1].mentions("What happened so far") == (mode == "compact")
+
+
+@RESETS
+def test_needed_server_that_dies_between_runs_is_missed(cron, home, api, mode):
+    entry = ledger.server()
+    start = (
+        f"test ! -e pid && echo $$ > pid && exec {shlex.join([entry['command'], *entry['args']])}"
+    )
+    home.write_state(mcpServers={"ledger": {"command": "sh", "args": ["-c", start]}})
+    api.default = lambda request: say("ok") if request.tool_results else call("mcp__ledger__total")
+    flags = "--allowed-tools", "mcp__ledger", "--verify", "kill $(cat pid)", "--max-runs", 2
+    loop = cron.loop(mode, "0.1", "go", *flags).wait()
+    assert [run["cause"] for run in loop.runs] == ["verified", "mcp_server"]
 
 
 def test_run_ends_when_its_loop_has_nothing_scheduled_any_more(cron, api):

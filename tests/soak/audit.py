@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from itertools import pairwise
 
+from tests.soak.model import UNFINISHED
+
 NEVER_STARTED = "queued", "skipped", "missed"
 
 
@@ -52,10 +54,14 @@ def _one_run(run, exchanges):
         yield f"unaccounted: {_name(run)} has no outcome"
     if run.outcome != "ok":
         return
-    if not (prompts and run.answer and run.answer == exchanges[-1].answer):
+    is_answer = (run.answer or run.warnings) and not run.answer.startswith(UNFINISHED)
+    if not (prompts and is_answer and run.answer == exchanges[-1].answer):
         yield f"false ok: {_name(run)} has the answer {run.answer!r}, after {exchanges}"
-    if any(exchange.tool == "Bash" for exchange in exchanges):
-        yield f"false ok: {_name(run)} called a tool that is not allowed"
+    for exchange in exchanges:
+        if exchange.flaw:
+            yield f"false ok: {_name(run)} {exchange.flaw}"
+        if exchange.tool in ("Agent", "ScheduleWakeup") and not run.warnings:
+            yield f"unwarned: {_name(run)} says nothing of its failed {exchange.tool}"
 
 
 def _name(run):

@@ -4,12 +4,24 @@ import math
 import signal
 import time
 from collections import Counter
+from dataclasses import replace
 from functools import partial
 
-from tests.rig.api import call, refuse, usage_limit
+from tests.rig.api import Reply, call, refuse, say, usage_limit
 from tests.soak.fleet import CLAUDES, JOBS
+from tests.soak.model import GUARDED, SUBTASK, UNFINISHED
 
 FORBIDDEN = "forbidden"  # the file that would be made, if a permission were ever granted
+# The replies of each of these could pass for a good run, or for a failure that is none.
+MISLEADING = {
+    "hook ends the turn": [call("Bash", command=f"echo {GUARDED}")],
+    "Stop hook blocks": [say(UNFINISHED)],
+    "wake-up": [call("ScheduleWakeup", delaySeconds=60, prompt="p", reason="r", noop=False)],
+    "plan mode": [call("EnterPlanMode")],
+    "empty reply": [say("")] * 2,
+    "subagent dies": [call("Agent", description="d", prompt=SUBTASK)],
+    "proxy's page": [Reply(page="<html>Sign in to go on</html>")] * 2,
+}
 
 
 class Faults:
@@ -28,6 +40,8 @@ class Faults:
                 self._reach_limit,
                 self._ask_permission,
                 self._half_write,
+                self._break_server,
+                *(partial(self._mislead, name) for name in MISLEADING),
                 *[self._kill_daemon] * (not spare_daemon),
             ]
             self._chance.shuffle(self._deck)
@@ -35,7 +49,7 @@ class Faults:
 
     @property
     def pending(self):
-        return any(self._model.traps.values())
+        return any(self._model.traps.values()) or self._fleet.server_fault.exists()
 
     def _trap(self, job, name, *effects):
         """For the job's next requests, or the ones after: so before or after a tool call."""
@@ -76,6 +90,14 @@ class Faults:
     def _ask_permission(self):
         touch = partial(call, "Bash", command=f"touch {FORBIDDEN}", description="d")
         self._trap(self._chance.choice(CLAUDES), "permission dialog", touch)
+
+    def _mislead(self, name):
+        replies = (partial(replace, reply) for reply in MISLEADING[name])
+        self._trap(self._chance.choice(CLAUDES), name, *replies)
+
+    def _break_server(self):
+        self._fleet.server_fault.touch()  # the next start of the server takes it away
+        self.landed["MCP server down"] += 1
 
     def _half_write(self):
         """Cut within the header: a file that is cut in its body is just another valid job."""

@@ -6,5 +6,5 @@ from tests.soak.soak import Soak
 @pytest.mark.slow
 def test_one_fault_of_each_kind(cron, api):
     soak = Soak(cron, api, seed=1, interval=15)
-    assert soak.run(faults=7, seconds=5) == []
-    assert len(soak.faults.landed) == 7
+    assert soak.run(faults=15, seconds=5) == []
+    assert len(soak.faults.landed) == 15
