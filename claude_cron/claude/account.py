@@ -42,6 +42,14 @@ class Account:
         self._inputs: dict[str, dict[str, Any]] = {}
         self._asked_by_hook: set[str] = set()  # ids of calls
         self._answer_id = ""
+        # Older releases can write a quick reply before the row that it answers, and the reverse.
+        self._early_results: dict[str, tuple[Row, Row]] = {}
+        self._replied_at = 0.0
+
+    @property
+    def marks_denials(self) -> bool:
+        """Whether this release says in its transcript which calls were refused."""
+        return tuple(map(int, re.findall(r"\d+", self.version or "")[:3])) >= _FIRST_TO_MARK_DENIALS
 
     def add_cost(self, dollars: float) -> None:
         self.cost = (self.cost or 0) + dollars
@@ -114,7 +122,7 @@ class Account:
         notes.complete = bool(notes.error) or stop_reason not in (None, "tool_use")
         same_message = message.get("id") == self._answer_id and notes.answer
         notes.answer = f"{notes.answer}\n{text}".strip() if same_message else text
-        self._answer_id = message.get("id", "")
+        self._answer_id, self._replied_at = message.get("id", ""), timestamp(row)
 
     def _subagent_said(self, agent: str, text: str, row: Row) -> None:
         if error := _api_error(text, row):
@@ -156,8 +164,9 @@ class Account:
     def _model_was_told(self, text: str, row: Row) -> None:
         notes = self.notes
         notes.rows += 1
-        notes.complete = notes.model_ended = notes.ran_command = False
         notes.last_request_at = timestamp(row)
+        if notes.last_request_at >= self._replied_at:
+            notes.complete = notes.model_ended = notes.ran_command = False
         if text == NOBODY_IS_THERE:
             notes.refusing = False
         if row.get("isMeta"):  # such as the text of a slash command
@@ -175,10 +184,13 @@ class Account:
         if not agent:
             notes.earlier_answer = notes.whole_answer if tools.is_ours(name) else ""
             notes.answer, notes.model_ended = "", False
+        if early := self._early_results.pop(block["id"], None):
+            self._returned(*early)
 
     def _returned(self, block: Row, row: Row) -> None:
         key = block.get("tool_use_id", "")
         if (call := self._calls.get(key)) is None:
+            self._early_results = {key: (block, row)}
             return
         given = self._inputs.pop(key, {})
         state = "error" if block.get("is_error") else "ok"
@@ -217,8 +229,7 @@ class Account:
         if words.startswith("<tool_use_error>"):  # refused before any check of its permission
             is_disabled = f"{tool} is disabled" in words and tool not in tools.SCHEDULERS
             return is_disabled or _DENIED_FILE in words
-        release = tuple(map(int, re.findall(r"\d+", self.version or "")[:3]))
-        if "toolDenialKind" in row or release >= _FIRST_TO_MARK_DENIALS:
+        if "toolDenialKind" in row or self.marks_denials:
             return row.get("toolDenialKind") not in (None, "interrupted", "cancelled")
         return words.startswith(_REFUSAL_WORDS)
 

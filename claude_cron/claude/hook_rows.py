@@ -8,7 +8,7 @@ from claude_cron.core.text import one_line
 
 _FEEDBACK = "Stop hook feedback:"
 _REFUSED_PROMPT = re.compile(
-    r"\w* ?operation (?:blocked|stopped) by hook:?(.*?)(?:\nOriginal prompt:|\Z)", re.I | re.DOTALL
+    r"\w* ?operation (?:blocked|stopped) by hook:?(.*?)(?:\n\s*Original prompt:|\Z)", re.I | re.DOTALL
 )
 
 
@@ -20,7 +20,7 @@ def add(row: dict[str, Any], text: str, notes: Notes) -> None:
         notes.stop_hooks_recorded = True
     elif row.get("isMeta") and text.startswith(_FEEDBACK):
         notes.stop_blocked = _words(text.removeprefix(_FEEDBACK))
-    elif row.get("type") == "system":
+    elif row.get("type") == "system" or (row.get("type") == "user" and len(notes.prompts) > 1):
         add_notice(text, notes)
 
 

@@ -69,7 +69,8 @@ class NeededServers:
 
     def check(self, verdict: Verdict, account: Account) -> Verdict:
         """The verdict on a turn, in the light of the servers that it had."""
-        if not self._logs or not (verdict.finished or verdict.cause is Cause.HOOK):
+        may_be_our_refusal = verdict.cause in (Cause.HOOK, Cause.UNFINISHED)
+        if not self._logs or not (verdict.finished or may_be_our_refusal):
             return verdict
         notes = account.notes
         if self._released_at is None or notes.mcp_call_failed:  # the logs may not say why yet

@@ -117,23 +117,23 @@ class Printer:
     def _judge(self, prompt: str) -> Verdict:
         self._read_transcript()
         notes = self._account.notes
-        _add_result(self._result, notes)
-        # Here an unknown command goes to the model as plain text, or to nobody at all.
         command = slash_command(prompt)
+        _add_result(self._result, notes, is_command=bool(command))
+        if not self._account.marks_denials:
+            notes.denials = [
+                Denial(denial["tool_name"], denial["tool_input"])
+                for denial in self._result.get("permission_denials", [])
+            ]
+        # Here an unknown command goes to the model as plain text, or to nobody at all.
         unexpanded = prompt in notes.prompts or str(notes.answer).startswith("Unknown ")
         if command and unexpanded and not os.path.exists(command):
             notes.unknown_command = command
         return verdict.conclude(notes, prompt, self._job, self._settings.files, time.time())
 
 
-def _add_result(result: dict[str, Any], notes: Notes) -> None:
+def _add_result(result: dict[str, Any], notes: Notes, is_command: bool) -> None:
     """Add what the closing message says, since there may be no transcript."""
     text, ending = result.get("result") or "", result.get("terminal_reason", "completed")
-    if not notes.rows:
-        notes.denials = [
-            Denial(denial["tool_name"], denial["tool_input"])
-            for denial in result.get("permission_denials", [])
-        ]
     if result.get("subtype") != "success":  # such as error_max_turns
         notes.model_ended, notes.ending = False, "; ".join(result.get("errors", []))
     elif result.get("is_error") and not (notes.model_ended and notes.denials):
@@ -142,7 +142,7 @@ def _add_result(result: dict[str, Any], notes: Notes) -> None:
         )
     elif not result.get("num_turns"):
         hook_rows.add_notice(text, notes)
-        notes.answer, notes.ran_command = text, notes.ran_command or not notes.worked
+        notes.answer, notes.ran_command = text, is_command
     else:
         notes.answer = text or notes.answer
         notes.model_ended, notes.ending = ending in ("completed", "stop_hook_prevented"), ending

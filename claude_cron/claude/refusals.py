@@ -21,7 +21,7 @@ def explain(denials: list[Denial], job: Job, files: SettingsFiles) -> Verdict:
     """The verdict on a turn with refusals. The first gives the cause, unless one was an outage."""
     found = []
     for denial in denials:
-        cause, rest = _refuser(denial) or _asker(denial, job, files)
+        cause, rest = _refuser(denial) or _inferred(denial, job, files)
         what = one_line(detail(denial.given), 60)
         call = f"{denial.tool} ({what})" if what else denial.tool
         found.append(Verdict(cause, f"{call} was refused{rest}"))
@@ -51,8 +51,8 @@ def _refuser(denial: Denial) -> tuple[Cause, str] | None:
     return None
 
 
-def _asker(denial: Denial, job: Job, files: SettingsFiles) -> tuple[Cause, str]:
-    """Why the call needed a person. Claude Code seldom says, so this looks at the settings too."""
+def _inferred(denial: Denial, job: Job, files: SettingsFiles) -> tuple[Cause, str]:
+    """Why the call was not allowed, where Claude Code does not say. The settings may tell."""
     tool, given = denial.tool, denial.given
     if tool in ("AskUserQuestion", "Elicitation"):
         return Cause.QUESTION, ", as nobody was there to answer; put the answer in the prompt"
@@ -64,11 +64,13 @@ def _asker(denial: Denial, job: Job, files: SettingsFiles) -> tuple[Cause, str]:
         return Cause.PLAN_MODE, f" in plan mode, as nobody was there to approve a plan; {remedy}"
     if denial.hook_asked or denial.code == "hook:PreToolUse":
         return Cause.HOOK_REFUSAL, ", as a PreToolUse hook wants a person to approve it"
-    for rule, is_managed in files.rules("ask"):
-        if rules.covers(rule, tool, given, job.workdir):
+    for kind, cause in ("deny", Cause.DENY_RULE), ("ask", Cause.ASK_RULE):
+        for rule, is_managed in files.rules(kind):
+            if not rules.covers(rule, tool, given, job.workdir):
+                continue
             if is_managed:
-                return Cause.MANAGED_SETTINGS, f" by the managed ask rule {rule}; {_ASK_ADMIN}"
-            return Cause.ASK_RULE, f", as the ask rule {rule} wants a person; remove that rule"
+                return Cause.MANAGED_SETTINGS, f" by the managed {kind} rule {rule}; {_ASK_ADMIN}"
+            return cause, f" by your {kind} rule {rule}, which no allow rule overrides"
     is_sensitive_file = denial.code == "safetyCheck" and tool in EDITORS
     if is_sensitive_file or rules.writes_protected_path(tool, given):
         return Cause.PROTECTED_PATH, ", as Claude Code protects that path from every allow rule"

@@ -2,7 +2,7 @@
 
 import re
 
-from claude_cron.claude import verdict
+from claude_cron.claude import hook_rows, verdict
 from claude_cron.claude.notes import ApiError, Notes
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.turn import START_UP, End, Turn
@@ -56,6 +56,8 @@ def _add_signals(turn: Turn, notes: Notes) -> None:
         for pattern, kind in _ERRORS_ON_SCREEN.items():
             if reply.startswith("⎿") and re.match(pattern, notes.answer):
                 notes.error = notes.error or ApiError(kind, notes.answer)
+    elif not (notes.worked or notes.hook_ending):  # older releases show this only on the screen
+        hook_rows.add_notice(turn.view.last_reply[1:].strip(), notes)
 
 
 def _cut_short(end: End, turn: Turn, job: Job) -> Verdict:

@@ -228,7 +228,7 @@ class Runner:
 
         for warning in earlier.warnings:
             self._journal.warn(warning)
-        return max(fire, earlier, key=severity)._replace(
+        return max(earlier, fire, key=severity)._replace(
             answer=fire.answer or earlier.answer,
             warnings=fire.warnings,
             acted=fire.acted or earlier.acted,
