@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
-from claude_cron.core.job import Job
-
 
 def broken_chains(parents: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
     """Given each job's parents: the jobs that follow an unknown one, or in the end themselves."""
@@ -23,11 +21,3 @@ def broken_chains(parents: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
             cycle = error.args[1]
             broken |= dict.fromkeys(cycle, f"{' → '.join(cycle)} is a cycle; remove one link")
             graph = {name: names for name, names in graph.items() if name not in cycle}
-
-
-def followers(name: str, jobs: Mapping[str, Job]) -> set[str]:
-    """The jobs that a run of this one can start, by however many links."""
-    found, latest = {name}, {name}
-    while latest := {job.name for job in jobs.values() if latest.intersection(job.parents)} - found:
-        found |= latest
-    return found - {name}

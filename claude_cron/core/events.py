@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from claude_cron.core.job import Job
+from claude_cron.core.lineage import without_lineage
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
@@ -68,7 +69,8 @@ def merged(earlier: Event, later: Event) -> Event:
 
 
 def is_repeat(earlier: Event, later: Event) -> bool:
-    return earlier | {"timestamp": ""} == later | {"timestamp": ""}
+    timeless = {"timestamp": ""}
+    return without_lineage(earlier) | timeless == without_lineage(later) | timeless
 
 
 def exit_code(run: Run) -> int | None:

@@ -10,6 +10,7 @@ from datetime import datetime
 
 from claude_cron.core.events import CLOCK_VARIABLES, status, task_type, trigger_type
 from claude_cron.core.job import Job
+from claude_cron.core.lineage import without_lineage
 from claude_cron.core.record import Run
 
 PLACEHOLDER = r"\{\{\s*(?P<name>\w+)\s*\}\}"
@@ -67,7 +68,8 @@ def is_plain(text: str) -> bool:
 
 def _event(run: Run) -> dict[str, str]:
     """Without what no program can be given: NUL, and half a surrogate pair from JSON."""
-    return {k: re.sub("[\0\ud800-\udc7f\udd00-\udfff]", "", text) for k, text in run.event.items()}
+    event = without_lineage(run.event)
+    return {k: re.sub("[\0\ud800-\udc7f\udd00-\udfff]", "", text) for k, text in event.items()}
 
 
 def _identity(run: Run, job: Job | None) -> dict[str, str]:

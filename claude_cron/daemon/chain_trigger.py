@@ -79,7 +79,7 @@ class ChainTrigger:
         if causes:
             causes.sort(key=lambda run: run.ended_at)
             event = after_run(causes[-1], self._jobs[causes[-1].job])
-            offer(self._agenda, job, "after", event, now)
+            offer(self._agenda, job, "after", event, now, causes)
         progress = {parent: followed.get(parent, written) for parent in job.parents}
         progress |= {run.job: run.ended_at for run in causes}
         if progress != followed:

@@ -1,68 +1,97 @@
-"""Keeps a `watch` job from starting itself for ever.
+"""Which of our own runs may have caused a change to a file, or an event from a hook.
 
-No system tells us who wrote a file. So what changes while the job's own work goes on may be its
-echo, and gets another run only if its content is new, and only a few times in a row.
+No system tells us who wrote a file. So what happens during a run, its gates or its deliveries may
+be that run's echo. core/lineage.py has the brake for echoes that go on and on.
 """
 
-import math
+import json
 import os
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
 
+from claude_cron.core import lineage
 from claude_cron.core.outcome import Outcome
+from claude_cron.core.record import Run
 from claude_cron.store import inquiry
 from claude_cron.store.agenda import GATED_AT, Agenda
 from claude_cron.store.deliveries import Deliveries
 
-MOST = 3
-# Before the last of those runs: a person who is at work saves again meanwhile, which is no echo.
-PAUSE = 60
+_LAST_QUEUED = "last queued"
 _LARGEST_COMPARED = 1 << 22
+_LONG_RUN = 2  # seconds, at the least
 
 
-class Echoes:
-    def __init__(self, agenda: Agenda, job: str) -> None:
-        self._agenda, self._job = agenda, job
-        self._causes: set[float] = set()  # the pieces of work in a row that changes came with
-        self._contents: dict[str, int | None] = {}  # as those left them
+def note_queued(agenda: Agenda, run: Run) -> None:
+    """Runs that a gate skips share one record, so the latest one's lineage is kept apart."""
+    event = lineage.with_lineage({"trigger": run.trigger}, lineage.of_run(run))
+    agenda.remember(run.job, _LAST_QUEUED, json.dumps([run.id, event]))
 
-    @property
-    def in_a_row(self) -> int:
-        return len(self._causes)
 
-    def sift(self, paths: Collection[str], followers: Collection[str]) -> set[str]:
-        """Those of the changed files that are news."""
-        ended, began = max(self._own_work(followers), default=(0, 0))
-        if any(_changed_at(path) > ended for path in paths):
-            self._causes, self._contents = set(), {}
-            return set(paths)
+def runs_at_work(agenda: Agenda, since: float) -> list[Run]:
+    """The runs that have been at work since that moment, in a gate or a `run` target too."""
+    history, runs = agenda.history, []
+    # Deliveries come first: one that ends in between has logged a line by the next question.
+    for run_id, target in Deliveries(history).under_way(time.time()):
+        if target.kind == "run" and (run := history.get(run_id)):
+            runs.append(run)
+    runs += inquiry.active_since(history, since)
+    query = "SELECT job FROM memos WHERE key = ? AND CAST(value AS REAL) >= ?"
+    for (job,) in history.db.execute(query, (GATED_AT, since)).fetchall():
+        if noted := agenda.recall(job, _LAST_QUEUED):
+            run_id, event = json.loads(noted)
+            gated = Run(id=run_id, job=job, event=event, started_at=since, outcome=Outcome.SKIPPED)
+            runs.append(gated)
+    return runs
+
+
+def possible_causes(job: str, runs: Collection[Run]) -> list[Run]:
+    """Another job's run that no event has started is in no cycle, and is left out."""
+    return [run for run in runs if run.event or run.job == job]
+
+
+def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run]:
+    """The causes, less those still running that take much longer than the job does.
+
+    A person may well save during each run of a slow job. If it is a cycle after all, the slow job
+    meets the brake.
+    """
+    if not any(run.outcome is Outcome.RUNNING and run.job != job for run in causes):
+        return list(causes)
+    usual = max((run.duration_s for run in agenda.history.latest(2, job, ran=True)), default=0)
+    long_ago = time.time() - 2 * usual - _LONG_RUN
+    return [
+        run
+        for run in causes
+        if run.job == job or run.outcome is not Outcome.RUNNING or run.started_at > long_ago
+    ]
+
+
+class EchoFilter:
+    """Drops the changes that leave a file as the job's last echo did, so that a formatter stops."""
+
+    def __init__(self, job: str) -> None:
+        self._job = job
+        self._contents: dict[str, int | None] = {}
+
+    def news(self, paths: list[str], causes: Collection[Run]) -> list[str]:
+        if all(each.job != self._job for each in lineage.ancestors_through(causes)):
+            self._contents = {}
+            return paths
         contents = {path: _content(path) for path in paths}
-        news = {path for path, _ in contents.items() - self._contents.items()}
+        news = [path for path in paths if (path, contents[path]) not in self._contents.items()]
         self._contents |= contents
-        self._causes |= {began} if news else set()
         return news
 
-    def _own_work(self, followers: Collection[str]) -> list[tuple[float, float]]:
-        """The end and the start of the last gate, and of the last runs with their deliveries."""
-        history, spans = self._agenda.history, []
-        if gated_at := float(self._agenda.recall(self._job, GATED_AT) or 0):
-            spans.append((gated_at, gated_at))
-        for name in self._job, *followers:
-            for run in history.latest(1, name, ran=True):
-                goes_on = run.outcome is Outcome.RUNNING or Deliveries(history).may_write(run.id)
-                ended = max(run.ended_at, inquiry.latest_line(history, run.id).at)
-                spans.append((math.inf if goes_on else ended, run.started_at))
-        return spans
 
-
-def _changed_at(path: str) -> float:
+def changed_at(path: str) -> float:
     """A deleted file leaves its time on the folder."""
     try:
         return os.lstat(path).st_ctime
     except OSError:
-        return _changed_at(os.path.dirname(path))
+        return changed_at(os.path.dirname(path))
 
 
 def _content(path: str) -> int | None:

@@ -3,16 +3,15 @@
 import math
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.core.chains import followers
 from claude_cron.core.errors import UserError
 from claude_cron.core.events import with_paths
 from claude_cron.core.globs import Glob, Globs
 from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
 from claude_cron.daemon import echoes
@@ -20,21 +19,20 @@ from claude_cron.daemon.triggers import offer
 from claude_cron.daemon.watching import Change, Place, Watcher
 from claude_cron.notify import targets
 from claude_cron.store.agenda import Agenda
+from claude_cron.store.deliveries import Deliveries
 
-ECHOING = (
-    f"its files changed with each of its last {echoes.MOST + 1} runs, so it may be starting "
-    'itself; leave out what it writes, like watch: ["src/**", "!src/made/**"]'
-)
+LATEST_HEARD = 5  # seconds after a change; a file that was moved here has an older time
 LOOK_AGAIN = 1  # a run that another process started tells us nothing when it ends
 _DRAFT = re.compile(r"/\.([^/]+)\.\d+\.tmp$")  # of a file that is replaced whole
 
 
 class _Watch:
-    """One job's."""
+    """One job's watched files, and the changes to them."""
 
-    def __init__(self, job: Job, agenda: Agenda) -> None:
+    def __init__(self, job: Job) -> None:
         self.job, self.globs = job, Globs(job.watch, job.workdir)
-        self.echoes = echoes.Echoes(agenda, job.name)
+        self.echoes = echoes.EchoFilter(job.name)
+        self.causes: list[Run] = []  # our runs that may have made the latest change
         self.heard_at = 0.0
         self.changes: dict[str, str] = {}  # that no run is queued for yet
         # Those that hold its files: when a folder is moved away, nothing tells what was in it.
@@ -71,9 +69,10 @@ class FileTrigger:
             if (old := known.get(name)) and old.job is job:
                 self._watches[name] = old
             elif job.watch:
-                self._watches[name] = watch = _Watch(job, self._agenda)
+                self._watches[name] = watch = _Watch(job)
                 if old:
                     watch.changes, watch.heard_at = old.changes, old.heard_at
+                    watch.causes = old.causes
         self._place_watches(set())
 
     def attend(self, now: float) -> float:
@@ -91,10 +90,25 @@ class FileTrigger:
         return now + LOOK_AGAIN if held else math.inf
 
     def _note(self, changes: list[Change]) -> None:
+        writers: dict[frozenset[str], list[Run]] = {}  # jobs that watch the same files share these
         for watch in self._watches.values():
-            for change in changes:
-                if watch.note(*change):
-                    watch.heard_at = self._watcher.heard_at
+            if paths := frozenset(change.path for change in changes if watch.note(*change)):
+                if paths not in writers:
+                    writers[paths] = self._writers(paths)
+                watch.heard_at = self._watcher.heard_at
+                watch.causes = echoes.possible_causes(watch.job.name, writers[paths])
+
+    def _writers(self, paths: frozenset[str]) -> list[Run]:
+        """Our runs that may have made the latest of these changes."""
+        history, now, runs = self._agenda.history, time.time(), []
+        written = {_DRAFT.sub(r"/\1", path) for path in paths}
+        for run_id, target in Deliveries(history).under_way(now):
+            if target.kind == "file" and (run := history.get(run_id)):
+                file = targets.file_for(run, target, self._jobs.get(run.job))
+                if os.path.realpath(file) in written:
+                    runs.append(run)
+        changed_at = max(now - LATEST_HEARD, *map(echoes.changed_at, paths))
+        return runs + echoes.runs_at_work(self._agenda, changed_at)
 
     def _place_watches(self, unknown: set[str]) -> None:
         """A root may come and go, as `dist` does: its nearest folder that exists tells of that."""
@@ -111,15 +125,11 @@ class FileTrigger:
             return
         changes, watch.changes, reports = watch.changes, {}, self._reports(job)
         paths = [path for path in changes if _DRAFT.sub(r"/\1", path) not in reports]
-        news = watch.echoes.sift(paths, followers(job.name, self._jobs))
-        if not (paths := [path for path in paths if path in news]):
-            return
-        if watch.echoes.in_a_row > echoes.MOST:
-            self._agenda.pass_over(Run.of(job, "watch", now), Cause.CYCLE, ECHOING)
+        likely = echoes.likely_causes(self._agenda, job.name, watch.causes)
+        if not (paths := watch.echoes.news(paths, likely)):
             return
         event = {"event": changes[paths[-1]], "file_path": paths[-1], "timestamp": iso(now)}
-        pause = echoes.PAUSE if watch.echoes.in_a_row == echoes.MOST else 0
-        offer(self._agenda, job, "watch", with_paths(event, paths), watch.heard_at + pause)
+        offer(self._agenda, job, "watch", with_paths(event, paths), watch.heard_at, watch.causes)
 
     def _reports(self, job: Job) -> set[str]:
         """The files that `notify` has written for its last runs."""

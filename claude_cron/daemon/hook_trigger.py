@@ -5,10 +5,15 @@ from pathlib import Path
 
 from claude_cron.claude.user_hooks import read_event, unheard
 from claude_cron.core.job import Job
+from claude_cron.core.record import Run
+from claude_cron.daemon import echoes
 from claude_cron.daemon.triggers import offer
 from claude_cron.daemon.watching import Watcher
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.inbox import Inbox
+
+LATEST_READ = 1  # seconds from a hook to our reading of its event
+SESSIONS_KEPT = 1000
 
 
 class HookTrigger:
@@ -19,6 +24,7 @@ class HookTrigger:
         self._inbox = Inbox(base)
         self._inbox.open()
         self._jobs: list[Job] = []
+        self._openers: dict[str, set[int | None]] = {}  # the runs that may have opened a session
 
     def load(self, jobs: Mapping[str, Job]) -> None:
         before, self._jobs = self._jobs, [job for job in jobs.values() if job.hook]
@@ -32,6 +38,22 @@ class HookTrigger:
         self._watcher.take()
         for payload in self._inbox.take():
             event = read_event(str(payload.get("hook_event_name")), payload, now)
+            runs = self._runs_behind(event.get("session_id"), now)
             for job in self._jobs:
                 if job.hook and job.hook.matches(event):
-                    offer(self._agenda, job, "hook", event, now)
+                    causes = echoes.possible_causes(job.name, runs)
+                    offer(self._agenda, job, "hook", event, now, causes)
+
+    def _runs_behind(self, session: str | None, now: float) -> list[Run]:
+        """The runs that may have caused an event, by starting a Claude Code without our mark.
+
+        A session that was heard of before a run began is not that run's.
+        """
+        runs = echoes.runs_at_work(self._agenda, now - LATEST_READ)
+        if not session:
+            return runs
+        if session not in self._openers:
+            self._openers[session] = {run.id for run in runs}
+            if len(self._openers) > SESSIONS_KEPT:
+                del self._openers[next(iter(self._openers))]
+        return [run for run in runs if run.id in self._openers[session]]

@@ -5,6 +5,7 @@ from typing import Literal
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.events import STATUSES, exit_code, status, trigger_type
+from claude_cron.core.lineage import without_lineage
 from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.times import iso
@@ -40,7 +41,7 @@ def execution(history: History, run: Run) -> Json:
         "completed_at": iso(run.ended_at) if _is_over(run) else None,
         "duration_ms": _duration(run, None),
         "trigger_type": trigger_type(run),
-        "trigger_context": run.event,
+        "trigger_context": without_lineage(run.event),
         "outcome": run.outcome,
         "exit_code": exit_code(run),
         "error": run.reason if _is_over(run) and run.outcome is not Outcome.OK else None,

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from claude_cron.claude.trust import Trust
 from claude_cron.claude.user_hooks import KNOWN_KEYS, as_text, read_event, unheard
+from claude_cron.core import lineage
 from claude_cron.core.errors import UserError
 from claude_cron.core.events import task_type
 from claude_cron.core.hook_filter import HOOK_EVENTS
@@ -20,9 +21,10 @@ from claude_cron.core.times import iso
 from claude_cron.daemon.crew import worker_command
 from claude_cron.daemon.overview import problems
 from claude_cron.daemon.scheduler import current_state
-from claude_cron.daemon.triggers import offer
+from claude_cron.daemon.triggers import offer, skip_cycle
 from claude_cron.mcp import executions
 from claude_cron.run.recovery import mark_cut_off_runs
+from claude_cron.store import inquiry
 from claude_cron.store.agenda import Agenda, JobState
 from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox
@@ -132,7 +134,12 @@ class Manager:
             raise UserError(f"{job.name} is disabled; enable it with claudecron_update_task")
         self._check_startable(job)
         trigger = "hand" if override_conditions else "request"
-        self._agenda.enqueue(run := Run.of(job, trigger, time.time()))
+        event = inquiry.event_of_caller(self.history, os.environ)
+        run = Run.of(job, trigger, time.time(), event=event)
+        # No wait: that is for telling a run from a person, and here it is known to be a run.
+        if lineage.brake(job.name, lineage.of_run(run).ancestors) is not lineage.Brake.OFF:
+            raise UserError(f"{job.name} was not started: {skip_cycle(self._agenda, run).reason}")
+        self._agenda.enqueue(run)
         self._start(run)
         return run.id
 
@@ -153,7 +160,9 @@ class Manager:
                 except UserError as error:
                     results.append(f"Not started: {error}")
                     continue
-                self._start(run := offer(self._agenda, job, "hook", event, now))
+                causes = inquiry.calling_runs(self.history, os.environ)
+                run = offer(self._agenda, job, "hook", event, now, causes)
+                self._start(run)
                 results.append(f"{job.name}: execution {run.id}")
         return results or ["No task waits for it."]
 

@@ -90,9 +90,10 @@ class Courier:
         most = MOST_PINGS if delivery.target.kind == "heartbeat" else MOST_ATTEMPTS
         again = error and attempts < most and delivery.event != "start"
         next_at = time.time() + back_off(attempts, FIRST_RETRY, LONGEST_WAIT) if again else None
-        self._deliveries.attempted(delivery, error, next_at)
         result = f"not delivered to {label}: {error}" if error else f"delivered to {label}"
         self._history.add_line(delivery.run, f"{delivery.event} {result}")
+        # After the line: the daemon goes by one or the other to see who has written a file.
+        self._deliveries.attempted(delivery, error, next_at)
 
 
 if __name__ == "__main__":

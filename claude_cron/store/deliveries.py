@@ -51,11 +51,11 @@ class Deliveries:
         query = f"SELECT EXISTS (SELECT 1 {_UNTOLD}) OR EXISTS (SELECT 1 {_PENDING} {untried})"
         return bool(self._history.db.execute(query).fetchone()[0])
 
-    def may_write(self, run_id: int | None) -> bool:
-        """Whether a command that the run is to be delivered to has yet to have its first go."""
-        query = """SELECT 1 FROM untold WHERE run = ?1 AND instr(targets, ?2) UNION ALL
-                   SELECT 1 FROM deliveries WHERE run = ?1 AND attempts = 0 AND instr(target, ?2)"""
-        return bool(self._history.db.execute(query, (run_id, '["run",')).fetchone())
+    def under_way(self, now: float) -> list[tuple[int, Target]]:
+        """The runs that are being delivered, or are about to be, each with the target."""
+        untold = self._history.db.execute(f"SELECT run, targets {_UNTOLD}").fetchall()
+        coming = [(run, target) for run, stored in untold for target in load_targets(stored) or ()]
+        return coming + [(each.run, each.target) for each in self.pending() if each.next_at <= now]
 
     def forget_given_up(self, job: str, but: list[Target]) -> None:
         """A target that the job no longer has is no trouble."""

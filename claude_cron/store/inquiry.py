@@ -1,5 +1,8 @@
 """Questions about the whole history, each asked so that it reads no more rows than it needs."""
 
+from collections.abc import Mapping
+
+from claude_cron.core import lineage
 from claude_cron.core.record import Run
 from claude_cron.store.history import History, Line
 
@@ -14,6 +17,28 @@ _WITH_NAMES = """WITH RECURSIVE names (name) AS (
 def latest_line(history: History, run_id: int | None) -> Line:
     query = "SELECT id, at, text FROM lines WHERE run = ? ORDER BY id DESC LIMIT 1"
     return next(map(Line._make, history.db.execute(query, (run_id,))), Line(0, 0, ""))
+
+
+def active_since(history: History, since: float) -> list[Run]:
+    """The runs that go on, or have ended or logged a line since that moment, which is recent."""
+    ended = f"""{_WITH_NAMES} SELECT id FROM names CROSS JOIN runs ON id IN (
+        SELECT id FROM runs WHERE job = name AND +outcome NOT IN ('queued', 'skipped', 'missed')
+        ORDER BY id DESC LIMIT 2) WHERE started_at + duration_s >= ?1"""
+    logged = "SELECT run FROM (SELECT run, at FROM lines ORDER BY id DESC LIMIT 200) WHERE at >= ?1"
+    running = "SELECT id FROM runs WHERE outcome = 'running'"
+    return list(history.select(f"WHERE id IN ({ended} UNION {logged} UNION {running})", since))
+
+
+def calling_runs(history: History, env: Mapping[str, str]) -> list[Run]:
+    """The run that a process with this environment is part of, if there is one."""
+    job = env.get("CLAUDE_CRON_JOB")
+    return list(history.latest(1, job, ran=True)) if job else []
+
+
+def event_of_caller(history: History, env: Mapping[str, str]) -> dict[str, str]:
+    """The event for a run that this process asks for. It holds only the lineage."""
+    ancestors = lineage.ancestors_through(calling_runs(history, env))
+    return lineage.with_lineage({}, lineage.Lineage(ancestors))
 
 
 def runs_since(history: History, since: float, job: str | None) -> list[Run]:
