@@ -1,5 +1,6 @@
 """Running a job in this process, in the foreground: once, or as a loop."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -17,6 +18,7 @@ from claude_cron.run.display import Display, open_display
 from claude_cron.run.journal import Journal
 from claude_cron.run.loop import Loop
 from claude_cron.run.runner import Runner
+from claude_cron.store import inquiry
 from claude_cron.store.base import check_writable
 from claude_cron.store.locks import Lock
 from claude_cron.terminal.reactor import Reactor, Stop
@@ -36,7 +38,8 @@ def run_once(job: Job, base: Path, as_json: bool, verbose: bool) -> int:
         if not job.from_flags and not Lock.of_job(base, job.name).acquire():
             raise BusyError(f"{job.name} is running; wait, or run `claude-cron stop {job.name}`")
         _announce("one run" if job.from_flags else job.name, runner, journal)
-        run = Run.of(job, "hand", time.time())
+        event = inquiry.event_of_caller(journal.history, os.environ)
+        run = Run.of(job, "hand", time.time(), event=event)
         with suppress(Stop):
             if runner.perform(run, gated=job.from_flags).outcome is Outcome.SKIPPED:
                 journal.display.ended(run)
