@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from claude_cron.claude.trust import Trust
 from claude_cron.core.job import Job
+from claude_cron.core.lineage import why_waiting
 from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line
@@ -101,7 +102,8 @@ class Overview(NamedTuple):
 
 def survey(base: Path, history: History, now: float) -> Overview:
     files, agenda, trust = JobFiles(base), Agenda(history), Trust(os.environ)
-    states, queued = agenda.states(), {run.job: run.reason for run in agenda.queued()}
+    states = agenda.states()
+    queued = {run.job: run.reason or why_waiting(run) for run in agenda.queued()}
     all_paused, views = files.all_paused, []
     for file in files:
         view = _from_history(base, history, file.name)
@@ -113,8 +115,8 @@ def survey(base: Path, history: History, now: float) -> Overview:
                 view = view._replace(state="running" if running else "queued")
             if why := queued.get(job.name):
                 view.problems.append(f"{job.name} is queued: {why}")
-            for run in history.latest(1, job.name) if job.enabled_if else ():
-                if run.cause is Cause.BROKEN_GATE:
+            for run in history.latest(1, job.name):
+                if run.cause in (Cause.BROKEN_GATE, Cause.CYCLE):
                     view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     fileless = {estate.job for estate in lease.living(base)} - {"", *(view.name for view in views)}
