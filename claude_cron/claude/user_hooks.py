@@ -38,7 +38,25 @@ def read_event(name: str, payload: Mapping[str, Any], now: float) -> Event:
     }
     event = {"event": name, "timestamp": iso(now)}
     event |= {key: as_text(found[key]) for key in filter(found.get, _PASSED_ON)}
-    return with_paths(event, [event["file_path"]]) if "file_path" in event else event
+    if "file_path" not in event:
+        return event
+    if "cwd" in event:  # a job works in another folder, where a relative path is another file
+        event["file_path"] = os.path.join(event["cwd"], event["file_path"])
+    return with_paths(event, [event["file_path"]])
+
+
+def is_out_of_reach(job: Job, event: Event) -> bool:
+    """Whether the event is about a file outside the job's workdir, to which its hook keeps."""
+    if not job.hook or job.hook.anywhere or "file_path" not in event:
+        return False
+    path, workdir = os.path.join(job.workdir, event["file_path"]), os.path.realpath(job.workdir)
+    try:
+        # A job may write through a link or replace it, so both the link and its target count.
+        folder, name = os.path.split(path)
+        places = os.path.join(os.path.realpath(folder), name), os.path.realpath(path)
+    except ValueError:  # no file can have that name
+        return True
+    return not all(Path(place).is_relative_to(workdir) for place in places)
 
 
 def as_text(value: object) -> str:

@@ -25,6 +25,7 @@ class HookFilter(NamedTuple):
     path: str = ""
     source: tuple[str, ...] = ()
     agents: tuple[str, ...] = ()
+    anywhere: bool = False  # whether files outside the job's workdir count too
 
     def matches(self, event: Mapping[str, str]) -> bool:
         lists = {"tool_name": self.tools, "source": self.source, "subagent_name": self.agents}

@@ -62,6 +62,8 @@ def read_job(name: str, text: str) -> Reading:
         reading.errors.extend(Problem(reading.lines.get(key, 1), why) for key, why in conflicts)
     if "workdir" not in values:
         job.workdir = "~"
+        if job.hook:  # the job has named no folder to keep to
+            job.hook = job.hook._replace(anywhere=True)
     if job.type == "shell" and not (job.schedule or job.every or "max_failures" in values):
         job.max_failures = 0  # a check that fails on three saves is still wanted for the fourth
     return reading if reading.errors else reading._replace(job=job)

@@ -190,6 +190,7 @@ def _hook(value: Any) -> HookFilter:
         raise ValueError(f"needs an `event`: {', '.join(HOOK_EVENTS)}")
     readers: dict[str, Callable[[Any], Any]] = dict.fromkeys(given, _listed)
     readers |= {"event": choice(*HOOK_EVENTS).parse, "matcher": _pattern, "path": _pattern}
+    readers["anywhere"] = _flag
     hook = HookFilter(**{key: readers[key](each) for key, each in given.items()})
     for key in given.keys() & FILTERED_EVENTS.keys():
         if hook.event not in FILTERED_EVENTS[key]:

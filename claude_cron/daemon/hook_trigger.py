@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from claude_cron.claude.user_hooks import read_event, unheard
+from claude_cron.claude.user_hooks import is_out_of_reach, read_event, unheard
 from claude_cron.core.job import Job
 from claude_cron.core.record import Run
 from claude_cron.daemon import echoes
@@ -40,7 +40,7 @@ class HookTrigger:
             event = read_event(str(payload.get("hook_event_name")), payload, now)
             runs = self._runs_behind(event.get("session_id"), now)
             for job in self._jobs:
-                if job.hook and job.hook.matches(event):
+                if job.hook and job.hook.matches(event) and not is_out_of_reach(job, event):
                     causes = echoes.possible_causes(job.name, runs)
                     offer(self._agenda, job, "hook", event, now, causes)
 

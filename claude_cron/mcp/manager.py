@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from claude_cron.claude.trust import Trust
-from claude_cron.claude.user_hooks import KNOWN_KEYS, as_text, read_event, unheard
+from claude_cron.claude.user_hooks import KNOWN_KEYS, as_text, is_out_of_reach, read_event, unheard
 from claude_cron.core import lineage
 from claude_cron.core.errors import UserError
 from claude_cron.core.events import task_type
@@ -155,6 +155,8 @@ class Manager:
             if job.hook and job.hook.matches(event):
                 try:
                     guard.check(job)  # the context would be in its prompt
+                    if is_out_of_reach(job, event):
+                        raise UserError(f"{job.name} hears only of files in {job.workdir}")
                     if not self._daemon():
                         self._check_startable(job)
                 except UserError as error:

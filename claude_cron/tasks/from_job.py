@@ -57,6 +57,7 @@ def trigger(job: Job) -> Json:
         conditions = {key: list(names) for key, names in lists.items()}
         found = {"type": "hook", "event": hook.event, "matcher": hook.matcher}
         found["conditions"] = filled(conditions | {"file_pattern": hook.path})
+        found["anywhere"] = hook.anywhere or None
     elif parents := job.after or job.after_any:
         found = {"type": "dependency", "depends_on": list(parents), "require_all": bool(job.after)}
     if job.debounce is not None and found["type"] != "manual":

@@ -22,7 +22,7 @@ from claude_cron.store.history import History
 from claude_cron.store.jobs import JobFiles
 from claude_cron.tasks.anchoring import anchor
 from claude_cron.tasks.ledger import Ledger, Links, Parents
-from claude_cron.tasks.shapes import Json, read_task
+from claude_cron.tasks.shapes import Hook, Json, read_task
 from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, with_defaults, workdir
 
 _JSON_COLUMNS = "task_config", "trigger", "options", "conditions", "on_success", "on_failure"
@@ -163,6 +163,8 @@ def _translate(row: Json, names: dict[str, str], folder: str) -> Draft:
     given = {key: row.get(key) for key in ("name", "description", "type")}
     task = read_task(given | {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS})
     task.enabled = False
+    if isinstance(task.trigger, Hook):
+        task.trigger.anywhere = True  # as it was in claudecron
     as_given, works_elsewhere = task.model_copy(deep=True), workdir(task, folder) != folder
     gates = anchor(task, folder) if works_elsewhere else []
     draft = to_job(task, names[row["id"]], folder, lambda task_id: names.get(task_id, task_id))

@@ -141,6 +141,9 @@ class Hook(Shape):
         default=None, description="A regular expression for the tool's name."
     )
     conditions: HookConditions = HookConditions()
+    anywhere: bool = Field(
+        default=False, description="Also run for events about files outside the task's cwd."
+    )
     debounce: Debounce = None
 
 

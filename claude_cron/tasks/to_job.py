@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.globs import has_wildcard
+from claude_cron.core.hook_filter import FILTERED_EVENTS
 from claude_cron.core.target import DEFAULTS
 from claude_cron.tasks import dialect, shapes, templates
 from claude_cron.tasks.gates import as_gates
@@ -172,7 +173,11 @@ def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str
                 "path": dialect.our_pattern(conditions.file_pattern or ""),
                 "source": conditions.source,
                 "agents": conditions.subagent_names,
+                "anywhere": trigger.anywhere or None,
             }
+            if trigger.event in FILTERED_EVENTS["path"] and not trigger.anywhere:
+                remedy = 'for all files, give its trigger "anywhere": true'
+                draft.notes.append(f"it hears only of files in its cwd; {remedy}")
             return {"hook": filled(hook), "debounce": trigger.debounce}
     return {}
 

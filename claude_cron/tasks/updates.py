@@ -33,6 +33,8 @@ def updated(task: Json, updates: Mapping[str, Any]) -> Json:
     old, new = task["trigger"], result.get("trigger")
     if isinstance(new, dict) and old["type"] == new.get("type") == "schedule":
         result["trigger"] = _merged(old, new, set())  # its zone and `either_day` say what it means
+    if isinstance(new, dict) and new.get("type") == "hook" and old.get("anywhere"):
+        result["trigger"] = {"anywhere": True} | new  # claudecron's clients do not know the key
     return result
 
 

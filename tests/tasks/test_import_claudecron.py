@@ -147,6 +147,7 @@ def test_what_javascript_takes_is_taken(imported):
     )
     assert jobs["a"].schedule == "0 9 * Jan,Sep Mon"
     assert (jobs["b"].env, jobs["b"].hook.path) == ({"PORT": "3000", "CI": "true"}, "(?P<ext>ts)$")
+    assert jobs["b"].hook.anywhere
 
 
 def test_another_file_is_named(cron, home):

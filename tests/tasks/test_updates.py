@@ -160,3 +160,12 @@ def test_a_new_task_inherits_no_counts(tools, cron, home, update):
     assert (new["run_count"], new["failure_count"], new["last_run"]) == (0, 0, None)
     assert new["created_at"] > old["created_at"]
     assert tools.json("list_tasks")[0]["runs"] == 0
+
+
+def test_a_hook_task_keeps_to_its_folder_until_it_is_told_otherwise(tools, update):
+    hook, elsewhere = {"type": "hook", "event": "PostToolUse"}, {"file_path": "/other/y.css"}
+    assert '"anywhere": true' in tools.bash("format", trigger=hook)
+    assert "hears only of" in tools("trigger_hook", event="PostToolUse", context=elsewhere)
+    assert update("format", trigger=hook | {"anywhere": True}).hook.anywhere
+    assert update("format", trigger=hook | {"matcher": "Edit"}).hook.anywhere
+    assert not update("format", trigger=hook | {"anywhere": False}).hook.anywhere

@@ -103,17 +103,20 @@ def test_the_tui_edits_a_file_and_a_formatter_runs_on_it(cron, home, api):
     cron("hooks", "install")
     subprocess.run(["git", "init", "-qb", "work"], cwd=home.project, env=home.env, check=True)
     hook = {"event": "PostToolUse", "tools": ["Write", "Edit"], "path": r"\.tsx?$"}
-    cron.job("format", 'sed -i "s/  */ /g" "$FILE_PATH"; echo $GIT_BRANCH $GIT_DIRTY', hook=hook)
+    (shop := home.project / "shop").mkdir()
+    script = 'sed -i "s/  */ /g" "$FILE_PATH"; echo $GIT_BRANCH $GIT_DIRTY'
+    cron.job("format", script, hook=hook, workdir=str(shop))
     cron.job("ours", "write", type="claude", driver="print", permission_mode="acceptEdits")
     daemon = cron.daemon()
-    ours, notes, source = (home.project / name for name in ("ours.ts", "a.md", "$(touch x).ts"))
-    writes = [call("Write", file_path=str(path), content="a   b") for path in (ours, notes, source)]
+    ours, notes, source = (shop / name for name in ("ours.ts", "a.md", "$(touch x).ts"))
+    paths = ours, notes, home.project / "outside.ts", source
+    writes = [call("Write", file_path=str(path), content="a   b") for path in paths]
     api.replies = [writes[0], say("done"), *writes[1:], say("all written")]
     cron.execute("ours")
     tui = OnTerminal([str(home.bin / "claude"), "--permission-mode=acceptEdits", "write"], home)
     tui.expect("all written")
     daemon.expect(lambda: cron.outcomes("format"))
     assert "hook error" not in tui.text
-    assert [path.read_text() for path in (ours, notes, source)] == ["a   b", "a   b", "a b"]
+    assert [path.read_text() for path in paths] == ["a   b", "a   b", "a   b", "a b"]
     assert [run.answer for run in cron.records("format")] == ["work true"]
-    assert not (home.project / "x").exists()
+    assert not (shop / "x").exists()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from claude_cron.claude.user_hooks import read_event
+from claude_cron.claude.user_hooks import is_out_of_reach, read_event
 from claude_cron.core import front_matter
 from claude_cron.core.chains import broken_chains
 from claude_cron.core.globs import Globs
@@ -56,6 +56,39 @@ def test_a_hook_filter_fails_without_its_field(hook, passes, fails):
     verdicts = [hook.matches(read_event(hook.event, each, 0)) for each in (passes, fails, {})]
     assert verdicts == [True, False, False]
     assert not hook.matches(read_event("Stop", passes, 0))
+
+
+@pytest.mark.parametrize(
+    ("cwd", "tool_input", "heard"),
+    [
+        ("other", {"file_path": "{}/shop/new/a.css"}, True),
+        ("other", {"file_path": "{}/alias/a.css"}, True),
+        ("other", {"file_path": "../shop/a.css"}, True),
+        ("other", {"command": "ls"}, True),
+        ("shop", {"file_path": "{}/other/y.css"}, False),
+        ("shop", {"file_path": "{}/shop2/y.css"}, False),
+        ("shop", {"file_path": "{}/shop/../other/y.css"}, False),
+        ("shop", {"file_path": "{}/shop/out/y.css"}, False),
+        ("shop", {"file_path": "{}/shop/out/../y.css"}, False),
+        ("shop", {"file_path": "{}/other/link.css"}, False),
+        ("shop", {"file_path": "{}/shop/\0"}, False),
+        ("shop", {"notebook_path": "{}/other/y.ipynb"}, False),
+        ("other", {"file_path": "y.css"}, False),
+    ],
+)
+def test_a_hook_keeps_to_a_stated_workdir(tmp_path, cwd, tool_input, heard):
+    for folder in "shop", "other":
+        (tmp_path / folder).mkdir()
+    for link, target in ("alias", "shop"), ("shop/out", "other"), ("other/link.css", "shop/a.css"):
+        (tmp_path / link).symlink_to(tmp_path / target)
+    tool_input = {key: value.format(tmp_path) for key, value in tool_input.items()}
+    event = read_event("PostToolUse", {"cwd": str(tmp_path / cwd), "tool_input": tool_input}, 0)
+    for workdir in tmp_path / "shop", tmp_path / "alias":
+        job = reading(hook="PostToolUse", workdir=str(workdir)).job
+        assert is_out_of_reach(job, event) != heard
+    anywhere = {"event": "PostToolUse", "anywhere": True}
+    for fields in {"hook": "PostToolUse"}, {"hook": anywhere, "workdir": str(tmp_path / "shop")}:
+        assert not is_out_of_reach(reading(**fields).job, event)
 
 
 def test_a_payload_names_no_variable_of_its_own():
