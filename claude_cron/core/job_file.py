@@ -60,6 +60,11 @@ def read_job(name: str, text: str) -> Reading:
     if not reading.errors:
         conflicts = _conflicts(job, values)
         reading.errors.extend(Problem(reading.lines.get(key, 1), why) for key, why in conflicts)
+    for variable, value in job.env.items():
+        if re.search(r"\$\{\w+\}", value):
+            problem = f"`env` gives {variable} its ${{…}} as written, with nothing filled in"
+            remedy = "to take a value from .env, name it in `secrets` instead"
+            reading.warnings.append(Problem(reading.lines["env"], f"{problem}; {remedy}"))
     if "workdir" not in values:
         job.workdir = "~"
         if job.hook:  # the job has named no folder to keep to

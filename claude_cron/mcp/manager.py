@@ -33,6 +33,7 @@ from claude_cron.store.locks import Lock
 from claude_cron.tasks.catalog import Catalog
 from claude_cron.tasks.from_job import trigger
 from claude_cron.tasks.ledger import Ledger
+from claude_cron.tasks.masking import masked
 from claude_cron.tasks.shapes import Json, Task
 
 WINDING_UP = 10  # a run is on record as ended a little before it lets go of its job
@@ -93,7 +94,7 @@ class Manager:
         )
 
     def task(self, name: str) -> Json:
-        file, task = self._files.get(name), self.catalog.task(name)
+        file, task = self._files.get(name), masked(self.catalog.task(name))
         counts = executions.counts(self.history, file.name)
         runs, successes, last = counts.get(file.name, (0, 0, None))
         state = self._agenda.state(file.name)

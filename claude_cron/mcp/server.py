@@ -86,7 +86,8 @@ def build(base: Path, allow_privileged: bool) -> MCPServer:
 
     @tool(read_only=True)
     def get_task(id: str) -> str:
-        """Show a task. Its file may say more than this JSON can."""
+        """Show a task. Its file may say more than this JSON can. The values of env and of
+        headers read ***, which an update takes to mean that the value stays."""
         return _json(manager.task(id))
 
     @tool(read_only=False)

@@ -15,6 +15,7 @@ from claude_cron.core.target import DEFAULTS
 from claude_cron.store.jobs import JobFile, JobFiles
 from claude_cron.tasks.from_job import from_job
 from claude_cron.tasks.ledger import Ledger, Links, Parents
+from claude_cron.tasks.masking import unmasked
 from claude_cron.tasks.privileges import Guard
 from claude_cron.tasks.shapes import Json, Task, read_task
 from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, with_defaults
@@ -64,6 +65,7 @@ class Catalog:
         return task
 
     def add(self, task: Task) -> tuple[JobFile, list[str]]:
+        unmasked(task.model_dump(), before={})  # a copy of a task would get masks for values
         draft, now = self._draft(task, name := slug(task.name)), time.time()
         notify = with_defaults(draft.fields.get("notify"))
         fields, links = draft.fields | {"notify": notify}, self._relink(name, draft.followers)
@@ -79,7 +81,8 @@ class Catalog:
         self.guard().check(job := file.valid())
         before = self.task(job.name)
         old = to_job(read_task(before), job.name, self._folder)
-        new = self._draft(read_task(updated(before, updates)), job.name, job.workdir, old.lost)
+        after = read_task(unmasked(updated(before, updates), before))
+        new = self._draft(after, job.name, job.workdir, old.lost)
         edit, links = self._difference(file, old, new), self._relink(job.name, new.followers)
         self._check(self._preview(edit), edit.changes, links)
         return self._write(edit), new.notes + self._apply(links)

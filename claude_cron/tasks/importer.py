@@ -22,6 +22,7 @@ from claude_cron.store.history import History
 from claude_cron.store.jobs import JobFiles
 from claude_cron.tasks.anchoring import anchor
 from claude_cron.tasks.ledger import Ledger, Links, Parents
+from claude_cron.tasks.masking import masked
 from claude_cron.tasks.shapes import Hook, Json, read_task
 from claude_cron.tasks.to_job import LINKS, Draft, slug, to_job, with_defaults, workdir
 
@@ -38,7 +39,7 @@ class Imported(NamedTuple):
 
 def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
-    tasks, done = read_tasks(database, files, os.getcwd()), 0
+    tasks, done = read_tasks(database, files, os.getcwd(), mask=dry_run), 0
     ledger = Ledger(Agenda(History(files.base)))
     for name, draft, links, problem in tasks:
         try:
@@ -73,8 +74,8 @@ def _write(
     return f"Wrote {file.path}"
 
 
-def read_tasks(database: Path, files: JobFiles, folder: str) -> list[Imported]:
-    """`folder` stands for the one that the server ran in."""
+def read_tasks(database: Path, files: JobFiles, folder: str, mask: bool = False) -> list[Imported]:
+    """`folder` stands for the one that the server ran in. `mask` is for tasks that are shown."""
     rows = _rows(database)
     names = dict(_names(rows))
     drafts: dict[str, Draft] = {}
@@ -82,7 +83,7 @@ def read_tasks(database: Path, files: JobFiles, folder: str) -> list[Imported]:
     for row in rows:
         name = names[row["id"]]
         try:
-            drafts[name] = _translate(row, names, folder)
+            drafts[name] = _translate(row, names, folder, mask)
             _check(files, name, drafts[name])
         except (UserError, ValueError, TypeError) as error:
             problems[name] = str(error)
@@ -159,9 +160,10 @@ def _names(rows: list[Json]) -> Iterator[tuple[str, str]]:
         yield row["id"], name if taken[name] == 1 else f"{name}.{taken[name]}"
 
 
-def _translate(row: Json, names: dict[str, str], folder: str) -> Draft:
+def _translate(row: Json, names: dict[str, str], folder: str, mask: bool) -> Draft:
     given = {key: row.get(key) for key in ("name", "description", "type")}
-    task = read_task(given | {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS})
+    given |= {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS}
+    task = read_task(masked(given) if mask else given)
     task.enabled = False
     if isinstance(task.trigger, Hook):
         task.trigger.anywhere = True  # as it was in claudecron

@@ -72,7 +72,8 @@ def test_a_task_reads_back_as_it_was_given(tools, home):
     for number, trigger in enumerate(TRIGGERS):
         tools("add_task", name=f"t{number}", trigger=trigger, **given)
         task = tools.json("get_task", id=f"t{number}")
-        assert {key: task[key] for key in [*given, "trigger"]} == given | {"trigger": trigger}
+        shown = json.loads(json.dumps(given).replace('"A": "b"', '"A": "***"'))
+        assert {key: task[key] for key in [*given, "trigger"]} == shown | {"trigger": trigger}
         before = job_files(home)
         tools("update_task", id=f"t{number}", updates=task)
         assert job_files(home) == before

@@ -169,3 +169,40 @@ def test_a_hook_task_keeps_to_its_folder_until_it_is_told_otherwise(tools, updat
     assert update("format", trigger=hook | {"anywhere": True}).hook.anywhere
     assert update("format", trigger=hook | {"matcher": "Edit"}).hook.anywhere
     assert not update("format", trigger=hook | {"anywhere": False}).hook.anywhere
+
+
+def test_keys_are_masked_and_an_update_keeps_them(tools, update):
+    servers = {
+        "local": {"command": "x", "env": {"KEY": "hunter2"}},
+        "remote": {"url": "http://127.0.0.1:9", "headers": {"Key": "hunter3"}},
+    }
+    config = {"prompt": "hi", "env": {"KEY": "hunter1"}, "sdk_options": {"mcpServers": servers}}
+    webhook = {"type": "webhook", "url": "http://127.0.0.1:9", "headers": {"Key": "hunter4"}}
+    given = {"type": "subagent", "task_config": config, "trigger": MANUAL, "on_success": [webhook]}
+    replies = [tools("add_task", name="a", **given), tools("get_task", id="a"), tools("list_tasks")]
+    assert "hunter" not in "".join(replies)
+
+    task = tools.json("get_task", id="a")
+    assert task["task_config"]["env"] == {"KEY": "***"}
+    task["task_config"]["env"]["NEW"] = "1"
+    task["task_config"]["sdk_options"]["mcpServers"]["local"]["command"] = "y"
+    task["on_success"].insert(0, LOG)
+    job = update("a", **task)
+    assert job.env == {"KEY": "hunter1", "NEW": "1"}
+    assert all(part in job.claude_args[0] for part in ('"y"', "hunter2", "hunter3"))
+    assert job.notify[1].headers == (("Key", "hunter4"),)
+
+    moved = task["on_success"][1] | {"url": "http://127.0.0.1:10"}
+    for changes in {"task_config": {"env": {"OTHER": "***"}}}, {"on_success": [moved]}:
+        with pytest.raises(Refused, match="give the value itself"):
+            update("a", **changes)
+    with pytest.raises(Refused, match="give the value itself"):
+        tools("add_task", name="copy", **given | {"task_config": task["task_config"]})
+
+
+def test_a_reference_in_env_points_to_secrets(tools, cron):
+    cron.job("a", 'echo "$KEY"', env={"KEY": "hunter2 ${TOKEN}"})
+    for told in cron("validate").err, tools("update_task", id="a", updates={"description": "d"}):
+        assert "name it in `secrets`" in told
+        assert "hunter2" not in told
+    assert cron.execute("a")["answer"] == "hunter2 ${TOKEN}"
