@@ -1,5 +1,6 @@
 """The examples that we ship do run."""
 
+import re
 import shutil
 import subprocess
 from contextlib import closing
@@ -32,3 +33,16 @@ def test_each_example(cron, api, home):
     assert 'is now "MinimumReplicasAvailable"' in api.prompts[0]
     assert "Add plums" in api.prompts[2]
     assert eventually(lambda: list(shop.glob("deploys/*.md")))
+
+
+def test_no_example_sends_to_a_place_that_others_can_read():
+    root = EXAMPLES.parent
+    places = "README.md", "docs/*.md", "examples/*", "claude_cron/**/*.py", "claude_cron/**/*.md"
+    text = "\n".join(path.read_text() for place in places for path in root.glob(place))
+    assert not re.findall(r"\bntfys?://\w\S*", text)
+    sent_to = re.findall(
+        r"(?:webhook:|heartbeat:|--notify|--heartbeat) ['\"]?\w+://([\w.-]+)", text
+    )
+    assert {host.rpartition(".")[2] for host in sent_to} == {
+        "example"
+    }  # which cannot be registered
