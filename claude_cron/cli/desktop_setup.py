@@ -117,10 +117,13 @@ def uninstall(site: Site, name: str, base: Path) -> None:
     if ON_WINDOWS:
         _require_ours(name, windows.registered(name))
         windows.unregister(name)
+        say(f"Removed {name}")
     else:
+        from claude_cron.cli.jobs import remove_job  # it needs POSIX
+
         _require_ours(name, JobFiles(base).get(name).path.read_text("utf-8", "replace"))
-        JobFiles(base).remove(name)
-    say(f"Removed {name}. The queue in {site.care.folder} is kept.")
+        remove_job(name, base)
+    say(f"The queue in {site.care.folder} is kept.")
 
 
 def _require_ours(name: str, definition: str | None) -> None:

@@ -111,8 +111,25 @@ def _broken_chains(files: Iterable[JobFile]) -> dict[str, str]:
 @job_argument
 @base_option
 def rm(name: str, base: Path) -> None:
-    """Remove a job. Its file is kept in removed/, and its history and memory stay."""
-    say(f"Removed {name}; its file is now {JobFiles(base).remove(name)}")
+    """Remove a job. Its file is kept in removed/, and its history and memory stay.
+
+    It is refused while another job has it in `after`.
+    """
+    remove_job(name, base)
+
+
+def remove_job(name: str, base: Path) -> None:
+    from claude_cron.tasks.catalog import Catalog  # slow to import
+    from claude_cron.tasks.ledger import Ledger
+
+    files = JobFiles(base)
+    files.get(name)  # before a mistyped --base-dir gets a history
+    with open_history(base) as history:
+        catalog = Catalog(files, Ledger(Agenda(history)), os.getcwd(), allow_privileged=True)
+        catalog.refresh()
+        kept, changes = catalog.delete(name)
+    for line in f"Removed {name}; its file is now {kept}", *changes:
+        say(line)
 
 
 @click.command()

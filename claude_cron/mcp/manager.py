@@ -89,9 +89,9 @@ class Manager:
         return self._confirm("Updated", file, notes)
 
     def delete(self, name: str) -> str:
-        return "\n".join(
-            [f"Deleted task {name}", *(f"Note: {n}" for n in self.catalog.delete(name))]
-        )
+        kept, changes = self.catalog.delete(name)
+        notes = [f"its file is now {kept}, and its executions stay", *changes]
+        return "\n".join([f"Deleted task {name}", *(f"Note: {note}" for note in notes)])
 
     def task(self, name: str) -> Json:
         file, task = self._files.get(name), masked(self.catalog.task(name))

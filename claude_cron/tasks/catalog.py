@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.core import front_matter
@@ -87,20 +88,22 @@ class Catalog:
         self._check(self._preview(edit), edit.changes, links)
         return self._write(edit), new.notes + self._apply(links)
 
-    def delete(self, name: str) -> list[str]:
+    def delete(self, name: str) -> tuple[Path, list[str]]:
+        """Returns where its file is kept, and what has changed in the jobs that followed it."""
         file = self.files.get(name)
         if file.job:
             self.guard().check(file.job)
         elif not self._allow_privileged:  # there is no telling what it has
             raise UserError("\n".join([*file.errors, f"mend it, or run `claude-cron rm {name}`"]))
-        if waiting := [job.name for job in self._followers(file.name, "after")]:
+        followers = [job.name for job in self._followers(file.name, "after")]
+        if waiting := _without(file.name, followers):
             raise UserError(f"{', '.join(waiting)} cannot run without {name}; change that first")
-        links = self._unlink(file.name)
+        links = [edit for edit in self._unlink(file.name) if edit.name != file.name]
         for edit in links:
             self._preview(edit)
         kept = self.files.remove(file.name)
         self._ledger.note_creation(file.name, time.time())  # in case the next is written by hand
-        return [f"its file is now {kept}, and its executions stay", *self._apply(links)]
+        return kept, self._apply(links)
 
     def guard(self) -> Guard:
         return Guard((file.job for file in self if file.job), self._allow_privileged)

@@ -50,3 +50,16 @@ def test_cycles_and_unknown_names_fail_validate_and_stop_no_daemon(cron):
     assert "c.md:4: it follows nobody, but there is no such job" in done.err
     assert "d.md:4: `skip_holidays` knows no region XX" in done.err
     assert "is a cycle" in cron.daemon().err
+
+
+def test_rm_leaves_no_chain_broken(cron):
+    build = cron.job("build", "true")
+    cron.job("deploy", "true", after="build")
+    cron.job("mend", "true", after_failure=["build", "tell"])
+    cron.job("tell", "true", after_any="build")
+    refused = cron("rm", "build")
+    assert (refused.status, build.exists()) == (2, True)
+    assert "deploy cannot run without build" in refused.err
+    cron("rm", "deploy")
+    assert 'mend now has after_failure: ["tell"]' in cron("rm", "build").out
+    assert cron("validate").out == "2 valid, 0 invalid\n"
