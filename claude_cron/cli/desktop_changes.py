@@ -16,12 +16,14 @@ from claude_cron.desktop.care import account_of
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.merge import Merger, Result
 from claude_cron.desktop.plan import Step, Verdict, difference
-from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of
+from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of, withdraw
 from claude_cron.desktop.registry import Registry
-from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, undone_by
+from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, show, undone_by
 
 _bypass_option = click.option(
-    "--allow-bypass", is_flag=True, help=f"Let requests raise tasks to {BYPASS}."
+    "--allow-bypass",
+    is_flag=True,
+    help=f"Let requests raise tasks to {BYPASS}, or enable, retime or add folders to such tasks.",
 )
 _by_option = click.option("--by", metavar="NAME", default="claude-cron", help="Who asks.")
 
@@ -116,7 +118,7 @@ def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     _say_queued(batch, f"{draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
-    consent = " --allow-bypass" if draft["fields"].get("permissionMode") == BYPASS else ""
+    consent = " --allow-bypass" if batch.needs_consent else ""
     say(f"`claude-cron desktop apply --wait{consent}` applies it once the app is closed.")
 
 
@@ -207,8 +209,12 @@ def _summary(result: Result) -> str:
 def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> int:
     """Undo a task's latest change. Again, the one before.
 
-    It is queued like any request, and applied at once if the app is closed.
+    A change that is still queued is withdrawn. For one that was applied, the rollback is queued
+    like any request, and applied at once if the app is closed.
     """
+    if request := withdraw(slug, site.registries(), site.care):
+        say(f"Withdrew the queued request for {slug}: {show(request.get('fields'))}")
+        return 0
     registry = home_of(slug, site.registries(), site.care)
     with queueing(site.care, registry) as batch:
         draft = rollback_of(slug, registry, site.care)

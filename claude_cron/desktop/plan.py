@@ -108,8 +108,7 @@ class Plan:
             _check_folders(request.fields.get("userSelectedFolders", []))
         elif not self.standing.matching(raw):
             raise ValueError('"undoes" matches no change in the history; use `desktop rollback`')
-        raises = request.fields.get("permissionMode") == BYPASS != task.get("permissionMode")
-        if raises and not self._allow_bypass:
+        if needs_consent(task, request.fields) and not self._allow_bypass:
             return Step(raw, Verdict.WAIT, f"{BYPASS} needs `desktop apply --allow-bypass`")
         return self._create(raw, request) if request.creates else self._change(raw, request, task)
 
@@ -195,6 +194,22 @@ def plan(
             why = where or why_elsewhere(raw, chosen[0])
             plans[chosen[0]].steps.append(Step(raw, Verdict.LEAVE, why))
     return list(plans.values())
+
+
+def needs_consent(task: Json, fields: Json) -> bool:
+    """Whether the change lets the task bypass permissions where, or when, it did not before."""
+    after = task | fields
+    if after.get("permissionMode") != BYPASS:
+        return False
+    if task.get("permissionMode") != BYPASS:
+        return True
+    had = folders_of(task)
+    if any(folder not in had for folder in folders_of(after)):
+        return True
+    schedule = after.get("cronExpression")
+    is_retimed = bool(schedule) and schedule != task.get("cronExpression")
+    is_switched_on = after.get("enabled") is not task.get("enabled")
+    return after.get("enabled") is not False and (is_switched_on or is_retimed)
 
 
 def holds(task: Json, fields: Json) -> bool:

@@ -8,9 +8,10 @@ from claude_cron.core.errors import UserError
 from claude_cron.desktop.address import this_host
 from claude_cron.desktop.care import Care, timestamp
 from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.plan import Verdict
+from claude_cron.desktop.journal import Journal
+from claude_cron.desktop.plan import Step, Verdict, needs_consent
 from claude_cron.desktop.registry import Registry
-from claude_cron.desktop.request import parse, suggest
+from claude_cron.desktop.request import parse, suggest, undone_by
 
 _MEANING = ("op", "fields", "undoes", "skillBody", "description", "host", "store", "account")
 
@@ -32,6 +33,7 @@ class Batch:
 
     def __init__(self, care: Care, registry: Registry | None) -> None:
         self.new: list[Json] = []
+        self.needs_consent = False  # whether one of them waits for --allow-bypass
         self._address = {"store": registry.store, "account": registry.account} if registry else {}
         self._latest = {text_of(request, "taskId"): request for request in care.queue.objects()}
         self._trial = care.plans([registry], allow_bypass=True)[0] if registry else None
@@ -42,9 +44,12 @@ class Batch:
         request = {key: value for key, value in (draft | stamps | self._address).items() if value}
         latest = self._latest.get(task := draft["taskId"], {})
         if all(latest.get(key) == request.get(key) for key in _MEANING):
+            self.needs_consent |= needs_consent({}, request["fields"])
             return
+        before = dict(self._trial.tasks.get(task, {})) if self._trial else {}
         if why := self._objection(request):
             raise UserError(f"{task}: {why}")
+        self.needs_consent |= needs_consent(before, request["fields"])
         self.new.append(request)
         self._latest[task] = request
 
@@ -64,6 +69,26 @@ def queueing(care: Care, registry: Registry | None) -> Iterator[Batch]:
         if batch.new:
             with care.queue.editing() as pending:
                 pending += batch.new
+
+
+def withdraw(task: str, registries: list[Registry], care: Care) -> Json | None:
+    """Take the task's latest request out of the queue, and return it. A rollback stays there."""
+    with care.locked():
+        queued = [
+            (plan.registry, step.request)
+            for plan in care.plans(registries, allow_bypass=False)
+            for step in plan.steps
+            if step.task == task and step.verdict != Verdict.LEAVE and not undone_by(step.request)
+        ]
+        if not queued:
+            return None
+        if len({registry for registry, _ in queued}) > 1:
+            raise UserError(f"both stores have a task {task}; add --store cowork or --store code")
+        registry, request = queued[-1]
+        if Journal(care.queue.path.parent, registry.path).is_open:  # it may have taken effect
+            raise UserError("a merge was cut short; finish it with `claude-cron desktop apply`")
+        care.settle([Step(request, Verdict.REJECT, "withdrawn by `desktop rollback`")], registry)
+        return dict(request)
 
 
 def rollback_of(task: str, registry: Registry, care: Care) -> Json:

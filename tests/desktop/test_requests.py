@@ -140,6 +140,28 @@ def test_bypass_waits_for_consent(desktop):
     assert all(bypass.items() <= desktop.tasks()[name].items() for name in ("kiln", "clay"))
 
 
+@pytest.mark.parametrize(
+    ("enabled", "flags", "waits"),
+    [
+        (False, ["--enabled"], True),
+        (False, ["--folder", "."], True),
+        (True, ["--cron", "* * * * *"], True),
+        (False, ["--cron", "* * * * *"], False),
+        (False, ["--enabled", "--permission-mode", "auto"], False),
+        (True, ["--disabled"], False),
+        (True, ["--model", "a"], False),
+    ],
+)
+def test_more_reach_for_a_task_at_bypass_waits_for_consent(desktop, enabled, flags, waits):
+    desktop.edit_in_app("kiln", permissionMode="bypassPermissions", enabled=enabled)
+    before = desktop.tasks()
+    assert ("--allow-bypass" in desktop("set", "kiln", *flags)) == waits
+    desktop("apply")
+    assert (desktop.tasks() == before) == waits
+    desktop("apply", "--allow-bypass")
+    assert desktop.tasks() != before
+
+
 def test_a_waiting_request_cannot_undo_a_later_one(desktop):
     for mode in "bypassPermissions", "auto":
         desktop("set", "kiln", "--permission-mode", mode)

@@ -140,3 +140,33 @@ def test_a_change_made_elsewhere_is_not_rolled_back_here(desktop, monkeypatch, w
     if where == "machine":
         monkeypatch.setenv("COMPUTERNAME", "LAPTOP")
     assert "no change" in desktop("rollback", task, "--registry", desktop.registry, status=2)
+
+
+def test_a_queued_request_is_withdrawn_before_any_change_is_undone(desktop):
+    set_and_apply(desktop, "--model", "a")
+    desktop("set", "kiln", "--model", "b")
+    desktop("set", "kiln", "--disabled")
+    desktop("set", "glaze", "--disabled")
+    desktop.queue_by_hand(change("kiln", model="theirs") | {"host": "LAPTOP"})
+    for withdrawn in "enabled", '"b"':
+        assert withdrawn in desktop("rollback", "kiln")
+        assert desktop.tasks()["kiln"] == desktop.task("kiln", model="a")
+    assert [each["fields"] for each in desktop.pending] == [{"enabled": False}, {"model": "theirs"}]
+    assert desktop("history", "kiln").count("withdrawn") == 2
+    desktop("rollback", "kiln")
+    assert desktop.tasks()["kiln"] == desktop.task("kiln")
+
+
+def test_a_request_for_a_task_that_is_not_there_can_be_withdrawn(desktop):
+    desktop.queue_by_hand(change("clay", enabled=False))
+    assert "Withdrew" in desktop("rollback", "clay")
+    assert desktop.pending == []
+
+
+def test_a_rollback_that_enables_a_task_at_bypass_needs_consent(desktop):
+    desktop.edit_in_app("kiln", permissionMode="bypassPermissions")
+    set_and_apply(desktop, "--disabled")
+    assert "--allow-bypass" in desktop("rollback", "kiln")
+    assert desktop.tasks()["kiln"]["enabled"] is False
+    desktop("rollback", "kiln", "--allow-bypass")
+    assert desktop.tasks()["kiln"]["enabled"] is True
