@@ -15,7 +15,7 @@ from claude_cron.desktop import app, prompt
 from claude_cron.desktop.care import account_of
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.merge import Merger, Result
-from claude_cron.desktop.plan import Step, Verdict, difference
+from claude_cron.desktop.plan import Step, Verdict, difference, needs_consent
 from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of, withdraw
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, show, undone_by
@@ -118,7 +118,8 @@ def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
     _say_queued(batch, f"{draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
-    consent = " --allow-bypass" if batch.needs_consent else ""
+    task = registry.tasks().get(draft["taskId"], {}) if registry else {}
+    consent = " --allow-bypass" if needs_consent(task, draft["fields"]) else ""
     say(f"`claude-cron desktop apply --wait{consent}` applies it once the app is closed.")
 
 

@@ -9,7 +9,7 @@ from claude_cron.desktop.address import this_host
 from claude_cron.desktop.care import Care, timestamp
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.journal import Journal
-from claude_cron.desktop.plan import Step, Verdict, needs_consent
+from claude_cron.desktop.plan import Step, Verdict
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import parse, suggest, undone_by
 
@@ -33,7 +33,6 @@ class Batch:
 
     def __init__(self, care: Care, registry: Registry | None) -> None:
         self.new: list[Json] = []
-        self.needs_consent = False  # whether one of them waits for --allow-bypass
         self._address = {"store": registry.store, "account": registry.account} if registry else {}
         self._latest = {text_of(request, "taskId"): request for request in care.queue.objects()}
         self._trial = care.plans([registry], allow_bypass=True)[0] if registry else None
@@ -44,12 +43,9 @@ class Batch:
         request = {key: value for key, value in (draft | stamps | self._address).items() if value}
         latest = self._latest.get(task := draft["taskId"], {})
         if all(latest.get(key) == request.get(key) for key in _MEANING):
-            self.needs_consent |= needs_consent({}, request["fields"])
             return
-        before = dict(self._trial.tasks.get(task, {})) if self._trial else {}
         if why := self._objection(request):
             raise UserError(f"{task}: {why}")
-        self.needs_consent |= needs_consent(before, request["fields"])
         self.new.append(request)
         self._latest[task] = request
 

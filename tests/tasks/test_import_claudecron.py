@@ -150,6 +150,13 @@ def test_what_javascript_takes_is_taken(imported):
     assert jobs["b"].hook.anywhere
 
 
+def test_a_dry_run_shows_no_value_of_env(cron, home):
+    task = {"name": "a", "task_config": {"command": "true", "env": {"KEY": "hunter2"}}}
+    with database(path := home.path / "tasks.db", [task]):
+        shown = cron("import", "claudecron", path, "--dry-run").out
+    assert ("KEY" in shown, "hunter2" in shown) == (True, False)
+
+
 def test_another_file_is_named(cron, home):
     assert "there is no file" in cron("import", "claudecron").err
     assert "is not claudecron's" in cron("import", "claudecron", home.write("x", "text" * 99)).err

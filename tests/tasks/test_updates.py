@@ -190,7 +190,9 @@ def test_keys_are_masked_and_an_update_keeps_them(tools, update):
     job = update("a", **task)
     assert job.env == {"KEY": "hunter1", "NEW": "1"}
     assert all(part in job.claude_args[0] for part in ('"y"', "hunter2", "hunter3"))
-    assert job.notify[1].headers == (("Key", "hunter4"),)
+    assert [each.headers for each in job.notify if each.kind == "webhook"] == [
+        (("Key", "hunter4"),)
+    ]
 
     moved = task["on_success"][1] | {"url": "http://127.0.0.1:10"}
     for changes in {"task_config": {"env": {"OTHER": "***"}}}, {"on_success": [moved]}:
