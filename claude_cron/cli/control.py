@@ -19,8 +19,7 @@ from claude_cron.cli.shared import (
 )
 from claude_cron.core.errors import BusyError, UserError
 from claude_cron.store.agenda import Agenda
-from claude_cron.store.base import write_atomically
-from claude_cron.store.jobs import ALL_PAUSED, JobFiles
+from claude_cron.store.jobs import JobFiles
 from claude_cron.store.locks import Lock
 
 
@@ -74,7 +73,7 @@ def pause(name: str | None, everything: bool, base: Path) -> None:
     if name := _either(name, everything, "pause"):
         JobFiles(base).update(name, {"enabled": False})
     else:
-        write_atomically(base / ALL_PAUSED, b"`claude-cron unpause --all` removes this file.\n")
+        JobFiles(base).pause_all()
     say(f"Paused {name or 'all jobs'}")
 
 
@@ -95,7 +94,7 @@ def unpause(name: str | None, everything: bool, base: Path) -> None:
             state.seen = now
             agenda.store(state)
     if job is None:
-        (base / ALL_PAUSED).unlink(missing_ok=True)
+        files.unpause_all()
     elif not job.enabled:
         files.update(job.name, {"enabled": None})
     still = ", but all jobs are paused; add `unpause --all`" if files.all_paused else ""

@@ -15,7 +15,7 @@ from zlib import crc32
 
 from claude_cron.claude.program import find_claude
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
-from claude_cron.store.base import DEFAULT, private_folder, write_atomically
+from claude_cron.store.base import DEFAULT, create_base, open_private, write_atomically
 
 _PASSED_ON = "PATH", "CLAUDE_CONFIG_DIR", "LANG", "TZ"  # and never a key
 
@@ -61,7 +61,7 @@ class Service(ABC):
         return None
 
     def install(self) -> None:
-        private_folder(self.base)
+        create_base(self.base)
         write_atomically(self.path, self.text().encode(), 0o644)
         self.start()
 
@@ -128,7 +128,7 @@ class Launchd(Service):
         return dict(plistlib.loads(self.path.read_bytes()).get("EnvironmentVariables", {}))
 
     def start(self) -> None:
-        write_atomically(self.base / "daemon.log", b"")  # or launchd would make it public
+        os.close(open_private(self.base / "daemon.log"))  # or launchd would make it public
         self.stop()
         _must("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.path), wrote=self.path)
 

@@ -36,12 +36,15 @@ def prune(base: Path, history: History, days: float | None = None) -> None:
     The period that the daemon was given is kept on file, so that no other command cuts it short.
     """
     stamp, stored, is_due = base / ".retention", float(RETENTION_DAYS), True
+    is_ours = not stamp.exists()
     with suppress(OSError, ValueError):
-        stored = float(stamp.read_text())
+        stored, is_ours = float(stamp.read_text()), True
         is_due = not 0 <= time.time() - stamp.stat().st_mtime < 3600
     days = stored if days is None else days
     if is_due or days != stored:
-        write_atomically(stamp, b"%f" % days)
+        if is_ours:
+            write_atomically(stamp, b"%f" % days)
         if days:
-            history.prune(before := time.time() - days * 86400)
-            Transcripts(base).prune(before)
+            # Transcripts first: the history is what shows that older ones are ours.
+            Transcripts(base).prune(before := time.time() - days * 86400)
+            history.prune(before)

@@ -8,6 +8,18 @@ from claude_cron.core.errors import UserError
 
 DEFAULT = "~/.claude/cron"
 RETENTION_DAYS = 30
+_GITIGNORE = b"""# Only job files belong in a repository. The rest holds secrets and answers.
+*
+!/*.md
+!/.gitignore
+"""
+
+
+def create_base(base: Path) -> Path:
+    """Make the base directory, with its .gitignore. A folder that exists is left as it is."""
+    if not base.is_dir():
+        write_atomically(private_folder(base) / ".gitignore", _GITIGNORE)
+    return base
 
 
 def private_folder(path: Path) -> Path:
@@ -37,7 +49,7 @@ def write_atomically(path: Path, content: bytes, mode: int = 0o600, replace: boo
 
 def check_writable(base: Path) -> None:
     try:
-        if not os.access(private_folder(base), os.W_OK):
+        if not os.access(create_base(base), os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT):  # those may pass

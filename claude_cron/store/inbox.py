@@ -1,7 +1,11 @@
-"""The folder in which hooks in the user's own Claude Code leave their events for the daemon."""
+"""The folder in which hooks in the user's own Claude Code leave their events for the daemon.
+
+It may be a folder of the user's too, so a file is removed only if its name and content are ours.
+"""
 
 import json
 import os
+import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,7 +13,7 @@ from shlex import quote
 from typing import Any
 
 from claude_cron.core.hook_filter import HOOK_EVENTS
-from claude_cron.store.base import private_folder
+from claude_cron.store.base import private_folder, write_atomically
 
 WAKE = "wake"
 
@@ -35,23 +39,43 @@ class Inbox:
             (self.folder / WAKE).touch()
 
     def open(self) -> None:
-        """What lies here is from before, and stale."""
-        for path in private_folder(self.folder).iterdir():
+        """What we have left here is from before, and stale."""
+        private_folder(self.folder)
+        self.ask_for(())
+        for path, _ in self._events():
             path.unlink(missing_ok=True)
+        for path in self._written_by_hooks(".part"):
+            if _content(path).startswith(b'{"session_id"'):
+                path.unlink(missing_ok=True)
 
     def ask_for(self, events: Collection[str]) -> None:
         for event in HOOK_EVENTS:
-            if event not in events:
-                (self.folder / event).unlink(missing_ok=True)
-            elif not (self.folder / event).exists():
-                (private_folder(self.folder) / event).write_text(f"{os.getpid()}\n")
+            path = self.folder / event
+            if event in events and not path.exists():
+                write_atomically(path, b"%d\n" % os.getpid())
+            elif event not in events and re.fullmatch(rb"\d+\n", _content(path)):
+                path.unlink(missing_ok=True)
 
     def take(self) -> Iterator[dict[str, Any]]:
         """Oldest first. Each is removed once the caller has dealt with it."""
-        for path in sorted(self.folder.glob("*.json"), key=lambda path: path.stat().st_mtime_ns):
+        for path, payload in self._events():
+            yield payload
+            path.unlink()
+
+    def _events(self) -> Iterator[tuple[Path, dict[str, Any]]]:
+        for path in sorted(self._written_by_hooks(".json"), key=lambda p: p.lstat().st_mtime_ns):
             payload = None
             with suppress(ValueError):
-                payload = json.loads(path.read_bytes())
-            if isinstance(payload, dict):
-                yield payload
-            path.unlink()
+                payload = json.loads(_content(path))
+            if isinstance(payload, dict) and "hook_event_name" in payload:
+                yield path, payload
+
+    def _written_by_hooks(self, suffix: str) -> list[Path]:
+        """Those that are named after a process, as a hook names its file."""
+        return [path for path in self.folder.glob(f"*{suffix}") if path.stem.isdecimal()]
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""

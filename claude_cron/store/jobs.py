@@ -14,9 +14,10 @@ from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.job_file import Problem, Reading, field_name, read_job
 from claude_cron.core.text import MAX_FILE_BYTES, decode
-from claude_cron.store.base import private_folder, write_atomically
+from claude_cron.store.base import create_base, private_folder, write_atomically
 
 ALL_PAUSED = "paused"  # while a file of this name exists, the daemon starts nothing
+_PAUSE_NOTE = b"`claude-cron unpause --all` removes this file.\n"
 _DOCUMENTS = "readme", "claude", "agents", "changelog", "license", "notes", "todo"
 
 
@@ -113,7 +114,7 @@ class JobFiles:
         """Write a new job, if it is valid. Nothing is ever overwritten."""
         path, content = self.path(name), front_matter.write(fields, body)
         self.preview(name, content)
-        private_folder(self.base)
+        create_base(self.base)
         try:
             write_atomically(path, content.encode(), replace=False)
         except FileExistsError:
@@ -153,6 +154,18 @@ class JobFiles:
     @property
     def all_paused(self) -> bool:
         return (self.base / ALL_PAUSED).exists()
+
+    def pause_all(self) -> None:
+        if not self.all_paused:
+            write_atomically(create_base(self.base) / ALL_PAUSED, _PAUSE_NOTE)
+
+    def unpause_all(self) -> None:
+        if not self.all_paused:
+            return
+        path = self.base / ALL_PAUSED
+        if not path.is_file() or path.read_bytes() not in (b"", _PAUSE_NOTE):
+            raise UserError(f"{path} pauses all jobs, but is not ours to delete; move it away")
+        path.unlink()
 
     def preview(self, name: str, text: str) -> Job:
         """The job that a file with this text would be."""

@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_cron.store.base import open_private
+
+_OWNER = re.compile(r"\d+-[0-9a-f]{12}")
 
 
 class Estate(NamedTuple):
@@ -70,17 +73,24 @@ def is_alive(base: Path, owner: str) -> bool:
 
 def abandoned(base: Path) -> Iterator[Estate]:
     """What dead processes have left. Each is forgotten once the caller has dealt with it."""
-    for path in (base / "live").glob("[!.]*"):
+    for path in _leases(base):
         if not is_alive(base, path.name):
             yield _estate(path)
             path.unlink(missing_ok=True)
 
 
 def living(base: Path) -> Iterator[Estate]:
-    return (_estate(path) for path in (base / "live").glob("[!.]*") if is_alive(base, path.name))
+    return (_estate(path) for path in _leases(base) if is_alive(base, path.name))
+
+
+def _leases(base: Path) -> list[Path]:
+    """The folder may be one of the user's, with other files in it."""
+    return [path for path in (base / "live").glob("*") if _OWNER.fullmatch(path.name)]
 
 
 def _estate(path: Path) -> Estate:
     with suppress(OSError, ValueError, TypeError):
-        return Estate(*json.loads(path.read_bytes()))
+        estate = Estate(*json.loads(path.read_bytes()))
+        if estate.owner == path.name and Path(estate.scratch).name == f"claude-cron-{path.name}":
+            return estate
     return Estate(path.name, "", [])

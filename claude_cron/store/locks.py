@@ -2,9 +2,11 @@
 
 import fcntl
 import os
+import re
 import time
 from pathlib import Path
 
+from claude_cron.core.errors import UserError
 from claude_cron.store.base import open_private
 
 
@@ -27,6 +29,9 @@ class Lock:
 
     def acquire(self) -> bool:
         fd = open_private(self._path)
+        if not re.fullmatch(rb"[ \d\0]{10}|", os.pread(fd, 11, 0)):
+            os.close(fd)
+            raise UserError(f"{self._path} is not our lock; move it, or give another --base-dir")
         for _ in range(5):  # somebody who only looks holds it for an instant
             try:
                 fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)

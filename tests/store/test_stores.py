@@ -12,6 +12,7 @@ from claude_cron.run.recovery import prune
 from claude_cron.store.history import History
 from claude_cron.store.memory import Memory
 from claude_cron.store.secrets import read_secrets
+from claude_cron.store.transcripts import Transcripts
 
 
 def secret(folder, text):
@@ -60,9 +61,9 @@ def test_memory_keeps_every_concurrent_write_up_to_its_cap(tmp_path):
 def test_retention_that_the_daemon_was_given_holds_for_every_command(tmp_path):
     history, old = History(tmp_path), time.time() - 40 * 86400
     history.save(Run(job="j", started_at=old, outcome=Outcome.OK))
-    (transcript := tmp_path / "transcripts/a.jsonl").parent.mkdir()
-    transcript.touch()
-    os.utime(transcript, (old, old))
+    (tmp_path / "a.jsonl").touch()
+    Transcripts(tmp_path).put_away(tmp_path / "a.jsonl")
+    os.utime(transcript := tmp_path / "transcripts/a.jsonl", (old, old))
     for days in 0, 90:
         prune(tmp_path, history, days)
         os.utime(tmp_path / ".retention", (old, old))
