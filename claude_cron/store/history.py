@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from claude_cron.core.errors import UserError
 from claude_cron.core.outcome import Cause, Outcome
 from claude_cron.core.record import Run, ToolCall, Usage
-from claude_cron.store.base import open_private
+from claude_cron.store.base import create_base, open_private
 from claude_cron.store.migrations import MIGRATIONS
 
 _COLUMNS = [field.name for field in fields(Run)]
@@ -110,6 +110,7 @@ class History:
     @cached_property
     def db(self) -> sqlite3.Connection:
         if not self.path.exists():
+            create_base(self.path.parent)
             os.close(open_private(self.path))
         db = sqlite3.connect(self.path, timeout=10, isolation_level=None)
         db.executescript("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON")
