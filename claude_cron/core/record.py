@@ -70,9 +70,11 @@ class Run:
     session_id: str | None = None
     transcript: str | None = None  # where Claude Code wrote it
     owner: str = ""  # the lease of the process that ran it
+    from_flags: bool = False  # then a job file of the same name is another job
 
     @classmethod
     def of(cls, job: Job, trigger: str, started_at: float, **more: Any) -> "Run":
+        more["from_flags"] = job.from_flags
         return cls(
             job=job.name, workdir=job.workdir, trigger=trigger, started_at=started_at, **more
         )

@@ -100,4 +100,9 @@ _CAUSES = """
         END
 """
 
-MIGRATIONS = _FIRST_TABLES, _CAUSES
+_FROM_FLAGS = """
+    ALTER TABLE runs ADD COLUMN from_flags INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET from_flags = 1 WHERE trigger = 'loop'
+"""
+
+MIGRATIONS = _FIRST_TABLES, _CAUSES, _FROM_FLAGS
