@@ -23,6 +23,7 @@ from claude_cron.daemon.overview import problems
 from claude_cron.daemon.scheduler import current_state
 from claude_cron.daemon.triggers import offer, skip_cycle
 from claude_cron.mcp import executions
+from claude_cron.notify.environment import LOGIN_VARIABLES
 from claude_cron.run.recovery import mark_cut_off_runs
 from claude_cron.store import inquiry
 from claude_cron.store.agenda import Agenda, JobState
@@ -207,11 +208,19 @@ class Manager:
                 ours.write(b"%d\n" % (run.id or 0))
                 subprocess.Popen(
                     worker_command(self._base, run.job),
+                    env=self._worker_env(),
                     stdin=channel,
                     stdout=subprocess.DEVNULL,
                     stderr=subprocess.DEVNULL,
                     start_new_session=True,
                 )
+
+    def _worker_env(self) -> dict[str, str]:
+        """Ours, less what we have from a job whose run is calling: that is not for another job."""
+        caller = self._files.read(os.environ.get("CLAUDE_CRON_JOB", ""))
+        private = {*caller.job.env, *caller.job.secrets} if caller and caller.job else set()
+        private.difference_update(LOGIN_VARIABLES)
+        return {name: value for name, value in os.environ.items() if name not in private}
 
     def _next_run(self, file: JobFile, stored: JobState | None) -> str | None:
         """Remembered, since working out a thousand schedules takes a while."""

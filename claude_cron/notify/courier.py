@@ -12,6 +12,7 @@ from claude_cron.core.redaction import Redactor
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line
 from claude_cron.notify import news, targets
+from claude_cron.notify.environment import Environments
 from claude_cron.notify.send import DeliveryError, send
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.deliveries import Deliveries, Delivery
@@ -25,9 +26,10 @@ LOOK_FOR_NEWS = 1
 
 
 class Courier:
-    def __init__(self, base: Path) -> None:
+    def __init__(self, base: Path, starter: int) -> None:
         self._base, self._history = base, History(base)
         self._deliveries = Deliveries(self._history)
+        self._environments = Environments(base, self._history, starter)
         self._under_way: dict[Target, tuple[Delivery, Future[str | None]]] = {}
         self._last_choice: dict[Target, tuple[Delivery, Delivery]] = {}
 
@@ -46,13 +48,15 @@ class Courier:
     def _step(self, pool: ThreadPoolExecutor) -> None:
         news.spread(self._base, Agenda(self._history), now := time.time())
         lines: dict[Target, list[Delivery]] = {}
-        for each in self._deliveries.pending():
+        for each in (pending := self._deliveries.pending()):
             lines.setdefault(each.target, []).append(each)
+        self._environments.gather({each.run for each in pending if each.target.kind == "run"})
         # A target gets one message at a time, and holds up no other target.
         for target in lines.keys() - self._under_way.keys():
             delivery = self._next_in(lines[target], now)
             if delivery and (run := self._history.get(delivery.run)):
-                self._under_way[target] = delivery, pool.submit(self._attempt, delivery, run)
+                attempt = pool.submit(self._attempt, delivery, run, self._environments.of(run))
+                self._under_way[target] = delivery, attempt
         if self._under_way:
             wait([attempt for _, attempt in self._under_way.values()], 0.2, FIRST_COMPLETED)
         elif lines:
@@ -73,12 +77,12 @@ class Courier:
         self._last_choice[first.target] = first, due
         return due if has_had_its_try else first
 
-    def _attempt(self, delivery: Delivery, run: Run) -> str | None:
+    def _attempt(self, delivery: Delivery, run: Run, inherited: dict[str, str]) -> str | None:
         """What went wrong, if anything."""
         secrets: dict[str, str] = {}
         try:
             target, secrets = targets.with_secrets(delivery.target, self._base)
-            send(target, delivery.event, run, self._base)
+            send(target, delivery.event, run, self._base, inherited)
         except (DeliveryError, UserError, OSError) as error:
             return one_line(Redactor(secrets.values())(str(error)))
         except Exception as error:  # Apprise has a hundred plug-ins; none may stop the others
@@ -97,4 +101,5 @@ class Courier:
 
 
 if __name__ == "__main__":
-    Courier(Path(sys.argv[1])).work()
+    starter = int(sys.argv[2]) if sys.argv[2:] else -1  # a daemon from before an upgrade names none
+    Courier(Path(sys.argv[1]), starter).work()

@@ -12,7 +12,7 @@ from claude_cron.core.record import Run
 from claude_cron.core.target import Target
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import iso
-from claude_cron.core.variables import as_environment
+from claude_cron.notify.environment import for_target
 from claude_cron.notify.targets import file_for
 from claude_cron.store.base import open_private, write_atomically
 from claude_cron.store.jobs import JobFiles
@@ -24,12 +24,19 @@ class DeliveryError(Exception):
     pass
 
 
-def send(target: Target, event: str, run: Run, base: Path) -> None:
-    if local := {"run": _run, "file": _file}.get(target.kind):
-        file = JobFiles(base).read(run.job)
-        local(target, event, run, file.job if file else None)
+def send(target: Target, event: str, run: Run, base: Path, inherited: dict[str, str]) -> None:
+    """`inherited` is the environment of the process that ran the job, for a `run` target."""
+    if target.kind == "run":
+        _run(target, event, run, for_target(inherited, run, _job_of(run, base), base))
+    elif target.kind == "file":
+        _file(target, event, run, _job_of(run, base))
     else:
         {"url": _url, "webhook": _webhook, "heartbeat": _ping}[target.kind](target, event, run)
+
+
+def _job_of(run: Run, base: Path) -> Job | None:
+    file = None if run.from_flags else JobFiles(base).read(run.job)
+    return file.job if file else None
 
 
 def _title(event: str, run: Run) -> str:
@@ -101,11 +108,11 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
         raise DeliveryError(f"HTTP {status}")
 
 
-def _run(target: Target, event: str, run: Run, job: Job | None) -> None:
+def _run(target: Target, event: str, run: Run, env: dict[str, str]) -> None:
     with subprocess.Popen(
         ["/bin/sh", "-c", target.address],
         cwd=run.workdir if os.path.isdir(run.workdir) else Path.home(),
-        env=os.environ | as_environment(run, job),
+        env=env,
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -21,8 +21,9 @@ class Summoner:
         """If there is something to deliver, and no courier. It may outlive this process."""
         if not self._deliveries.has_work() or Lock.of_courier(self._base).holder():
             return
+        arguments = str(self._base), str(os.getpid())
         courier = subprocess.Popen(
-            [sys.executable, "-P", "-m", "claude_cron.notify.courier", self._base],
+            [sys.executable, "-P", "-m", "claude_cron.notify.courier", *arguments],
             cwd="/",
             env={**os.environ, MARK: ""},
             stdin=subprocess.DEVNULL,

@@ -215,3 +215,49 @@ def test_target_that_cannot_work_is_refused_before_a_loop_starts(cron, api):
         assert done.status == 2
         assert named in done.err
     assert not api.requests
+
+
+def test_a_run_target_has_its_own_jobs_environment(cron, home, web):
+    def seen(name):
+        eventually((home.project / name).exists)
+        return (home.project / name).read_text().split()
+
+    def telling(name):
+        return f"echo $ORIGIN $OWN $KEY $OTHER $CLAUDE_CRON_JOB > {name}.tmp; mv {name}.tmp {name}"
+
+    home.write(".claude/cron/.env", "KEY=key\nOTHER=other\n", 0o600)
+    own = {"env": {"OWN": "own"}, "secrets": "KEY"}
+    web.statuses = [503] * 99  # so that the first command's courier stays to serve the others
+    cron.job("first", "true", secrets="OTHER", notify=web.url)
+    home.env["ORIGIN"] = "first"
+    cron("exec", "first")
+
+    cron.job("j", "true", **own, notify={"run": telling("exec")})
+    home.env["ORIGIN"] = "shell"
+    cron("exec", "j")
+    assert seen("exec") == ["shell", "own", "key", "j"]
+
+    flags = "--name=j", "--driver=print", "--notify", json.dumps({"run": telling("flags")})
+    home.env["ORIGIN"] = "terminal"
+    cron.run("go", *flags)
+    assert seen("flags") == ["terminal", "j"]
+
+    cron.job("timed", "true", at="0.1s", **own, notify={"run": telling("daemon")})
+    home.env["ORIGIN"] = "daemon"
+    cron.start("start")
+    assert seen("daemon") == ["daemon", "own", "key", "timed"]
+
+
+def test_a_run_target_whose_command_is_gone_gets_no_other_commands_environment(cron, home):
+    target = {"run": "test -e ready && echo $ORIGIN $HOME > tmp && mv tmp seen"}
+    flags = "--driver=print", "--notify", json.dumps(target)
+    home.env["ORIGIN"] = "terminal"
+    cron.run("go", *flags)
+    for process in cron.processes():
+        process.kill()
+    all_told(cron)
+    (home.project / "ready").touch()
+    home.env["ORIGIN"] = "daemon"
+    cron.start("start")
+    eventually((home.project / "seen").exists)
+    assert (home.project / "seen").read_text().split() == [str(home.path)]

@@ -231,3 +231,12 @@ def test_without_a_daemon_a_task_is_retried_and_its_failure_told(tools, home):
     tools.start("fails")
     report = home.project / "bash.json"
     assert '"attempt": 2' in eventually(lambda: report.exists() and report.read_text())
+
+
+def test_a_task_that_a_run_starts_gets_none_of_that_runs_secrets(tools, cron, monkeypatch):
+    cron.job("caller", "true", manage_jobs=True, secrets="KEY", env={"OWN": "own"})
+    cron.job("a", "echo $KEY $OWN $SHARED")
+    for name in "KEY", "OWN", "SHARED":
+        monkeypatch.setenv(name, name.lower())
+    monkeypatch.setenv("CLAUDE_CRON_JOB", "caller")
+    assert tools.run("a")["output"] == "shared"
