@@ -16,7 +16,7 @@ from claude_cron.store import lease
 from claude_cron.store.history import History
 from claude_cron.store.locks import Lock
 from claude_cron.store.secrets import read_secrets
-from claude_cron.terminal.processes import MARK
+from claude_cron.terminal.marks import MARK
 
 # These describe the user's login, and belong to no job.
 LOGIN_VARIABLES = (

@@ -8,7 +8,7 @@ from pathlib import Path
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 from claude_cron.store.locks import Lock
-from claude_cron.terminal.processes import MARK
+from claude_cron.terminal.marks import MARK
 from claude_cron.terminal.reactor import Reactor
 
 

@@ -7,12 +7,16 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from claude_cron.terminal.marks import MARK, for_children
 from claude_cron.terminal.reactor import Reactor
 
 if TYPE_CHECKING:
     from psutil import Process
 
-MARK = "CLAUDE_CRON_OWNER"
+LAST_MOMENT = 0.2  # for what is on its way out by itself
+_MOST_ROUNDS = 5
+# Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
+_HELPER_VARIABLE = "CLAUDE_PROJECT_DIR"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _LINUX = sys.platform == "linux"
 
@@ -54,16 +58,20 @@ class Offspring:
 
     def __init__(self, reactor: Reactor, mark: str, keep: bool = False) -> None:
         self._reactor, self._mark, self._keep = reactor, mark, keep
-        self.env = {MARK: "" if keep else mark}
+        self.env = for_children("" if keep else mark)
         # A shell that execs us can hand us children of its own, as in `claude-cron > >(tee log)`.
         self._inherited = set(_children()) if reactor.reap() else set()
         if not keep:
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
-    def end(self, spare: Collection[int | None]) -> None:
-        """End them all, except those children and what is still beneath them."""
-        if not self._keep and (self._reactor.reap() or not _LINUX):
-            _end_all(self._reactor, lambda: self._find(spare))
+    def end(self, spare: Collection[int | None]) -> list[str]:
+        """End them all, except those children, what is still beneath them, and the user's.
+
+        Returns the names of the programs that it has ended, less Claude Code's own helpers.
+        """
+        if self._keep or (_LINUX and not self._reactor.reap()):
+            return []
+        return _end_all(self._reactor, lambda: self._find(spare))
 
     def _find(self, spare: Collection[int | None]) -> set["Process"]:
         spared = {each for each in _children() if each.pid in spare} | self._inherited
@@ -89,26 +97,54 @@ def marked(mark: str) -> set["Process"]:
     return found - {ourselves, *ourselves.parents()}
 
 
-def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> None:
+def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
+    """Returns the names of those that the user may miss."""
     import psutil
 
-    def living(processes: set["Process"]) -> set["Process"]:
-        alive = set()
-        for process in processes:
-            with suppress(psutil.Error):
-                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                    alive.add(process)
-        return alive
+    from claude_cron.terminal.servers import in_users_hands
 
-    # More than one round of SIGKILL, for those that were forked meanwhile.
-    for number in signal.SIGTERM, signal.SIGKILL, signal.SIGKILL, signal.SIGKILL:
-        if not (processes := living(find())):
-            break
-        for process in processes:
-            with suppress(psutil.Error):
-                process.send_signal(number)
-        reactor.wind_down(lambda: not living(processes), 1)
+    names: set[str] = set()
+    asked: set[Process] = set()
+    if processes := _living(find()):
+        processes -= in_users_hands(processes)
+        reactor.wind_down(lambda: not _living(processes), LAST_MOMENT)
+        # More rounds, for those that were forked meanwhile, and servers whose clients are now gone.
+        for number in range(_MOST_ROUNDS):
+            processes = _living(find())
+            if not (processes := processes - (in_users_hands(processes) - asked)):
+                break
+            names.update(filter(None, map(_name_to_report, processes - asked)))
+            for process in processes:
+                is_polite = process not in asked and number < 2
+                with suppress(psutil.Error):
+                    process.send_signal(signal.SIGTERM if is_polite else signal.SIGKILL)
+            asked.update(processes)
+            reactor.wind_down(lambda: not _living(asked), 1)
     reactor.reap()
+    return sorted(names)
+
+
+def _living(processes: set["Process"]) -> set["Process"]:
+    import psutil
+
+    alive = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.add(process)
+    return alive
+
+
+def _name_to_report(process: "Process") -> str | None:
+    """Without its arguments, which may hold a secret."""
+    import psutil
+
+    with suppress(psutil.Error):
+        if process.environ().get(_HELPER_VARIABLE) not in (None, os.environ.get(_HELPER_VARIABLE)):
+            return None
+    with suppress(psutil.Error):
+        return process.name()
+    return None
 
 
 def _children(parent: "Process | None" = None, recursive: bool = False) -> list["Process"]:

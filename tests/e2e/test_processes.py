@@ -15,6 +15,7 @@ from tests.rig.user import eventually
 
 DETACH = "import os, time; os.fork() and os._exit(0); os.setsid(); time.sleep(999)"
 STUBBORN_SERVER = {"command": "sh", "args": ["-c", "trap '' TERM INT HUP; exec sleep 999"]}
+LINGERING_HOOK = {"type": "command", "command": "sleep 999 </dev/null >/dev/null 2>&1 &"}
 
 
 def detach(prefix=""):
@@ -34,6 +35,8 @@ def test_detached_child_ends_with_its_run(cron, api, mode, prefix):
     (run,) = loop.expect(lambda: loop.runs)
     assert run["tools"][0]["result"] == "ok"
     assert detached(cron) == []
+    (warning,) = run["warnings"]
+    assert "python" in warning and "--keep-processes" in warning
     assert len(cron.claudes()) == (mode == "clear")
 
 
@@ -47,7 +50,9 @@ def test_keep_processes(cron, api):
 def test_mcp_server_that_ignores_eof_and_signals(cron, home):
     home.env["MCP_TIMEOUT"] = "1000"
     config = json.dumps({"mcpServers": {"stubborn": STUBBORN_SERVER}})
-    assert cron.run("go", "--", f"--mcp-config={config}")["outcome"] == "ok"
+    home.write_settings(hooks={"Stop": [{"hooks": [LINGERING_HOOK]}]})
+    run = cron.run("go", "--", f"--mcp-config={config}")
+    assert (run["outcome"], run["warnings"]) == ("ok", [])
     assert cron.processes() == []
 
 
