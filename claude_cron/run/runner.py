@@ -164,7 +164,9 @@ class Runner:
         return briefing.compose(self.job, self._journal.base, known, self.shell, self._journal)
 
     def _sweep(self) -> None:
-        self._offspring.end(spare={self.driver.pid, *self._journal.courier.pids})
+        if ended := self._offspring.end(spare={self.driver.pid, *self._journal.courier.pids}):
+            remedy = f"{self.job.spell('keep_processes')} lets such processes live on"
+            self._journal.warn(f"ended what it left running ({', '.join(ended)}); {remedy}")
 
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
