@@ -31,7 +31,7 @@ class ShellDriver(Driver):
                 output.take,
                 errors.take,
                 timeout=timeout,
-                keep_group=job.keep_processes,
+                keep_group=True,  # the runner's sweep ends them, and says so
             )
         finally:
             answer, complaint = output.finish(), errors.finish()
