@@ -26,12 +26,12 @@ _MOST_RUNS = {1: 9, 2: 6}
 class Ancestor(NamedTuple):
     id: int
     job: str
-    waited: bool  # the brake had it wait
+    waited: bool  # the brake had it wait, and nothing ended the wait
 
 
 class Lineage(NamedTuple):
     ancestors: frozenset[Ancestor] = frozenset()
-    waited: bool = False
+    waits_until: float = 0  # if the brake has had the run wait
 
 
 class Brake(Enum):
@@ -43,14 +43,14 @@ class Brake(Enum):
 def of_run(run: Run) -> Lineage:
     if KEY not in run.event:
         return Lineage()
-    ancestors, waited = json.loads(run.event[KEY])
-    return Lineage(frozenset(Ancestor(*each) for each in ancestors), waited)
+    ancestors, waits_until = json.loads(run.event[KEY])
+    return Lineage(frozenset(Ancestor(*each) for each in ancestors), waits_until)
 
 
 def with_lineage(event: dict[str, str], lineage: Lineage) -> dict[str, str]:
     if not lineage.ancestors:
         return without_lineage(event)
-    return event | {KEY: json.dumps([sorted(lineage.ancestors), lineage.waited])}
+    return event | {KEY: json.dumps([sorted(lineage.ancestors), lineage.waits_until])}
 
 
 def without_lineage(event: dict[str, str]) -> dict[str, str]:
@@ -62,7 +62,9 @@ def ancestors_through(causes: Iterable[Run]) -> frozenset[Ancestor]:
     found: set[Ancestor] = set()
     for run in causes:
         lineage = of_run(run)
-        found |= {*lineage.ancestors, Ancestor(run.id or 0, run.job, lineage.waited)}
+        # A run that a worker had been handed already starts without its wait.
+        waited = 0 < lineage.waits_until <= run.started_at
+        found |= {*lineage.ancestors, Ancestor(run.id or 0, run.job, waited)}
     return frozenset(found)
 
 
@@ -82,8 +84,8 @@ def brake(job: str, ancestors: Collection[Ancestor]) -> Brake:
 
 def why_waiting(run: Run) -> str:
     """Empty unless the brake has this queued run wait."""
-    ancestors, waited = of_run(run)
-    if not waited:
+    ancestors, waits_until = of_run(run)
+    if not waits_until:
         return ""
     return f"{_suspicion(run.job, ancestors)}, so it waits a minute, or until your next change"
 

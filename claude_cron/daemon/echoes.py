@@ -37,7 +37,10 @@ def runs_at_work(agenda: Agenda, since: float) -> list[Run]:
     for run_id, target in Deliveries(history).under_way(time.time()):
         if target.kind == "run" and (run := history.get(run_id)):
             runs.append(run)
-    runs += inquiry.active_since(history, since)
+    for run in inquiry.active_since(history, since):
+        # Until its gates have passed, a run has the time for which it was queued.
+        run.started_at = min(run.started_at, time.time())
+        runs.append(run)
     query = "SELECT job FROM memos WHERE key = ? AND CAST(value AS REAL) >= ?"
     for (job,) in history.db.execute(query, (GATED_AT, since)).fetchall():
         if noted := agenda.recall(job, _LAST_QUEUED):

@@ -26,9 +26,9 @@ def offer(
     debounce = WATCH_DEBOUNCE * (trigger == "watch") if job.debounce is None else job.debounce
     likely = lineage.ancestors_through(echoes.likely_causes(agenda, job.name, causes))
     brake = lineage.brake(job.name, likely)
-    waits = brake is Brake.WAIT
-    event = lineage.with_lineage(event, Lineage(lineage.ancestors_through(causes), waits))
-    run = Run.of(job, trigger, now + debounce + (lineage.WAIT if waits else 0), event=event)
+    waits_until = now + debounce + lineage.WAIT if brake is Brake.WAIT else 0
+    event = lineage.with_lineage(event, Lineage(lineage.ancestors_through(causes), waits_until))
+    run = Run.of(job, trigger, waits_until or now + debounce, event=event)
     with agenda.transaction():
         if (state := agenda.state(job.name)) and state.halted:
             agenda.pass_over(run, Cause.PAUSED, f"paused: {state.halted}")
@@ -59,6 +59,6 @@ def skip_cycle(agenda: Agenda, run: Run) -> Run:
 def _end_waits(agenda: Agenda, queued: list[Run], now: float) -> None:
     """An event from outside the cycle has come, so it is more likely a person at work."""
     for run in queued:
-        if lineage.of_run(run).waited and run.started_at > now:
+        if lineage.of_run(run).waits_until > now:
             run.started_at, run.event = now, lineage.without_lineage(run.event)
             agenda.enqueue(run)

@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from claude_cron.core import lineage
 from claude_cron.core.hook_filter import HookFilter
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Outcome
@@ -37,6 +38,14 @@ def waiting(agenda):
     return [run for run in agenda.queued() if run.started_at > time.time() + 20]
 
 
+def let_wait_pass(agenda, run_id):
+    with agenda.transaction():
+        if (run := agenda.history.get(run_id)) and lineage.of_run(run).waits_until > time.time():
+            passed = lineage.of_run(run)._replace(waits_until=time.time() - 1)
+            run.started_at, run.event = time.time(), lineage.with_lineage(run.event, passed)
+            agenda.history.save(run)
+
+
 def until_braked(cron, daemon):
     """Let each minute's wait pass at once. Returns the runs that started."""
     base = cron.home.config / "cron"
@@ -44,9 +53,7 @@ def until_braked(cron, daemon):
 
     def is_braked():
         for run in waiting(agenda):
-            agenda.history.db.execute(
-                "UPDATE runs SET started_at = ? WHERE id = ?", (time.time(), run.id)
-            )
+            let_wait_pass(agenda, run.id)
             Inbox(base).wake_daemon()
         records = cron.records()
         assert sum(run.repeats for run in records) < 25
@@ -169,11 +176,21 @@ def test_a_ring_meets_the_brake_within_ten_runs(tmp_path, size):
     waits = []
     while queued := ring.agenda.queued():
         waits.append(bool(waiting(ring.agenda)))
+        let_wait_pass(ring.agenda, queued[0].id)
         ring.run(queued[0].job, writes=f"j{len(waits) % size}.txt")
         assert len(waits) <= 10 + size
     assert waits.index(True) <= 10
     assert waits.count(True) == 1
     assert next(ring.agenda.history.latest(1)).cause is Cause.CYCLE
+
+
+def test_a_run_that_started_without_its_wait_proves_no_cycle(tmp_path):
+    jobs = Simulation(tmp_path, build="source")
+    jobs.write("source")
+    for _ in range(9):
+        jobs.run("build", writes="source")
+    assert waiting(jobs.agenda)
+    assert {run.outcome for run in jobs.agenda.history.latest(99)} == {Outcome.OK}
 
 
 def test_saves_between_runs_never_wait(tmp_path):
