@@ -8,6 +8,7 @@ from typing import Any
 from claude_cron.claude import hook_rows, tools
 from claude_cron.claude.inner_loop import InnerLoop
 from claude_cron.claude.notes import ApiError, Denial, Notes
+from claude_cron.claude.ownership import is_typed
 from claude_cron.claude.repository import counterpart
 from claude_cron.claude.spool import NOBODY_IS_THERE
 from claude_cron.claude.surroundings import Surroundings
@@ -44,7 +45,9 @@ class Account:
         self._answer_id = ""
         # Older releases can write a quick reply before the row that it answers, and the reverse.
         self._early_results: dict[str, tuple[Row, Row]] = {}
-        self._replied_at = 0.0
+        self._replied_at = self._credits_until = 0.0
+        self.first_reply_at = 0.0  # in the current process
+        self.checkpoint()
 
     @property
     def marks_denials(self) -> bool:
@@ -53,6 +56,24 @@ class Account:
 
     def add_cost(self, dollars: float) -> None:
         self.cost = (self.cost or 0) + dollars
+
+    def note_credits(self, resets_at: float | None, now: float) -> None:
+        """Usage credits pay. That comes without a window's name, and perhaps without its reset."""
+        self._credits_until = max(resets_at, now + 60) if resets_at else now + 3600
+
+    def full_until(self, now: float) -> float | None:
+        """When the plan pays again, if it is used up."""
+        resets = [reset for used, reset in self.windows.values() if used >= 100 and reset > now]
+        return max(resets, default=self._credits_until if self._credits_until > now else None)
+
+    def checkpoint(self) -> None:
+        self._checkpoint = self.cost, self._model, set(self._usage), set(self._calls)
+
+    def roll_back(self) -> None:
+        """Forget what has been spent and done since the checkpoint: it was no run's doing."""
+        self.cost, self._model, messages, calls = self._checkpoint
+        self._usage = {key: usage for key, usage in self._usage.items() if key in messages}
+        self._calls = {key: call for key, call in self._calls.items() if key in calls}
 
     def folder_worked_in(self, workdir: str) -> str:
         """Where the turn made its last change, or else where it ended."""
@@ -67,6 +88,7 @@ class Account:
         run.model, run.claude_version = self._model, self.version
         self.cost = self._model = None
         self._usage, self._calls, self._inputs, self._asked_by_hook = {}, {}, {}, set()
+        self.checkpoint()
 
     def add(self, row: Row, agent: str = "") -> None:
         """Take a row of the main conversation, or of the subagent with that name."""
@@ -123,6 +145,7 @@ class Account:
         same_message = message.get("id") == self._answer_id and notes.answer
         notes.answer = f"{notes.answer}\n{text}".strip() if same_message else text
         self._answer_id, self._replied_at = message.get("id", ""), timestamp(row)
+        self.first_reply_at = self.first_reply_at or self._replied_at
 
     def _subagent_said(self, agent: str, text: str, row: Row) -> None:
         if error := _api_error(text, row):
@@ -169,6 +192,14 @@ class Account:
             notes.complete = notes.model_ended = notes.ran_command = False
         if text == NOBODY_IS_THERE:
             notes.refusing = False
+        notes.was_typed |= is_typed(row)
+        for task in self.loop.folder_tasks:
+            if task in text:
+                warning = (
+                    f"a task of the folder's, not of this job, has fired: {one_line(task, 80)}"
+                )
+                notes.warnings.append(warning)
+                notes.own_answer = notes.whole_answer
         if row.get("isMeta"):  # such as the text of a slash command
             for step in _SKIPPED_STEP.findall(text):
                 notes.warnings.append(f"Claude Code left out a step of the command ({step})")

@@ -18,6 +18,7 @@ class Conversation:
         self.id, self.ours = session_id, ours
         self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
+        self.sent: set[int] = set()  # the fingerprints of our prompts in it
         self._account = account
         self._offsets: dict[str, int] = {}  # by file name, as entering a worktree moves the files
         self._cost = 0.0

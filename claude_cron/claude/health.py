@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 
-from claude_cron.claude import program
 from claude_cron.claude.trust import read_state
 from claude_cron.core.errors import UserError
 from claude_cron.core.text import one_line
@@ -27,7 +26,7 @@ def is_older_than_tested(number: str) -> bool:
 
 
 def other_payer(claude: str, shell: Shell) -> str | None:
-    """Who pays, unless it is the user's plan. Raises if nobody does."""
+    """Who pays by its own account, unless that is the user's plan. Raises if nobody does."""
     ended, account = _ask(shell, claude, "auth", "status"), {}
     with suppress(ValueError, TypeError):
         account = dict(json.loads(ended.output))
@@ -35,8 +34,6 @@ def other_payer(claude: str, shell: Shell) -> str | None:
         raise UserError(f"`{claude} auth status` gives no answer ({ended}); run it to see why")
     if not account["loggedIn"]:
         raise UserError("Claude Code is not signed in; run `claude auth login`")
-    if payer := program.payer(shell.env):
-        return payer
     if source := account.get("apiKeySource"):
         return f"the API key from {source} pays, not your plan"
     provider = account.get("apiProvider", "firstParty")

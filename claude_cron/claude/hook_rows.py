@@ -8,7 +8,8 @@ from claude_cron.core.text import one_line
 
 _FEEDBACK = "Stop hook feedback:"
 _REFUSED_PROMPT = re.compile(
-    r"\w* ?operation (?:blocked|stopped) by hook:?(.*?)(?:\n\s*Original prompt:|\Z)", re.I | re.DOTALL
+    r"\w* ?operation (?:blocked|stopped) by hook:?(.*?)(?:\n\s*Original prompt:|\Z)",
+    re.I | re.DOTALL,
 )
 
 

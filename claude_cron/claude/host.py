@@ -1,6 +1,6 @@
 """What a driver needs from the process that it runs in."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -14,6 +14,9 @@ class Log(Protocol):
 
     def warn(self, text: str) -> None:
         """Something that the user should know in the morning, whatever the run's outcome."""
+
+    def answer_for_person(self, text: str) -> None:
+        """Claude's answer to the person at the terminal, to keep for them and not for a run."""
 
     def trace(self, text: str) -> None:
         """A step, for `--verbose` and the run's log."""
@@ -32,5 +35,7 @@ class Host(NamedTuple):
     mirror: Mirror | None
     scratch: Path  # a private folder
     claim: Callable[[str], None]  # the transcript at this glob is our own
-    release: Callable[[str, Path | None], None]  # we are done with it; it turned out to be here
+    # We are done with it. It turned out to be here, and these were our prompts in it.
+    release: Callable[[str, Path | None, Set[int]], None]
+    counts_cost: bool  # a cap on all jobs needs to know what each run has cost
     called_away: Callable[[], bool]  # stop waiting for Claude to do something

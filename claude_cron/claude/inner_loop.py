@@ -1,8 +1,12 @@
 """The `/loop` that a prompt has started inside Claude Code. It survives /clear and /compact."""
 
 import math
+from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import Any
+
+from claude_cron.claude.settings_files import read_json
 
 OVERDUE = 300
 
@@ -12,12 +16,18 @@ class InnerLoop:
         self.started = False  # by our prompt
         self.confirmed = False  # by Claude Code's own list, in this process
         self.others: set[str] = set()  # scheduled before our prompt was sent
+        self.folder_tasks: list[str] = []  # the prompts of the user's own, which can fire here too
         self._tasks: dict[str, dict[str, Any]] = {}
         self._active_at = 0.0
 
     @property
     def alive(self) -> bool:
         return self.started and bool(self._own_tasks())
+
+    def read_folder_tasks(self, workdir: str, own_prompt: str) -> None:
+        tasks = read_json(Path(workdir, ".claude/scheduled_tasks.json")).get("tasks")
+        with suppress(TypeError, KeyError):
+            self.folder_tasks = [t["prompt"] for t in tasks or [] if t["prompt"] not in own_prompt]
 
     def expect_start(self) -> None:
         self.started, self.others = False, set(self._tasks)

@@ -29,6 +29,7 @@ class Keyboard:
         self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
         self._ours = first_prompt  # our last text, which an early Esc puts back in the box
         self._swapped_at = 0.0
+        self._is_closing = False  # then a stop does not interrupt a wait
         self.draft = ""  # the user's, while it is out of the box
 
     @property
@@ -76,8 +77,13 @@ class Keyboard:
 
     def rescue_draft(self) -> None:
         """Take the draft out of a box that is about to close."""
-        view = self._signals.view
-        if view.box and self._signals.state != "waiting" and self._swap("") and view.shell_mode:
+        view, self._is_closing = self._signals.view, True
+        if not view.box or self._signals.state == "waiting":
+            return
+        # After Ctrl+C there may be no time for the editor. The screen has all but a long draft.
+        if not self._swap("") and _composed(view.box) != _composed(self._ours):
+            self.draft += re.sub(r"\n {1,2}", "\n", view.box)
+        if view.shell_mode:
             self.draft = "!" + self.draft
 
     def _swap(self, text: str) -> bool:
@@ -114,7 +120,8 @@ class Keyboard:
             self._signals.poll()
             return self._child.exit_status is not None or done()
 
-        return self._reactor.wait(polled, timeout, poll=0.005) and self._child.exit_status is None
+        wait = self._reactor.wind_down if self._is_closing else self._reactor.wait
+        return wait(polled, timeout, poll=0.005) and self._child.exit_status is None
 
 
 def _composed(text: str) -> list[str]:

@@ -46,6 +46,8 @@ class Notes:
     # What went in.
     prompts: list[str] = field(default_factory=list)  # by the transcript
     submitted: list[str] = field(default_factory=list)  # by a hook
+    was_typed: bool = False  # a prompt came from the keyboard, not from a schedule
+    is_persons: bool = False  # the person at the terminal started it, so it is no run's
     last_request_at: float = 0
     person_typed: bool = False
     unknown_command: str = ""
@@ -62,6 +64,7 @@ class Notes:
     denials: list[Denial] = field(default_factory=list)
     earlier_answer: str = ""  # what it wrote before a closing call to one of our own tools
     answer: str | None = None
+    own_answer: str | None = None  # what it had answered when a task that is not the job's fired
 
     # How it ended.
     model_ended: bool = False
@@ -77,4 +80,6 @@ class Notes:
 
     @property
     def whole_answer(self) -> str:
+        if self.own_answer is not None:
+            return self.own_answer
         return "\n\n".join(filter(None, [self.earlier_answer, self.answer]))

@@ -4,10 +4,10 @@ import json
 import os
 import time
 import uuid
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from claude_cron.claude import hook_rows, program, verdict
+from claude_cron.claude import hook_rows, ownership, payer, program, spending, verdict
 from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
@@ -15,12 +15,19 @@ from claude_cron.claude.mcp_servers import NeededServers
 from claude_cron.claude.notes import ApiError, Denial, Notes
 from claude_cron.claude.prompts import Prompt, asks_for_loop, opening, slash_command
 from claude_cron.claude.settings import Settings
+from claude_cron.claude.step_gate import StepGate
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict, out_of_time
 from claude_cron.core.record import Run
 from claude_cron.terminal.command import Shell
 
 FLAGS = "--print", "--output-format=stream-json", "--verbose"
+
+_STREAM_DELAY = 0.02  # for what Claude Code wrote before a hook began to reach us
+
+
+class _Overspent(Exception):
+    """Ends the process, from within the wait for it."""
 
 
 class Printer:
@@ -32,6 +39,7 @@ class Printer:
         self._account = Account(host.log.trace)
         self._conversation: Conversation | None = None
         self._result: dict[str, Any] = {}
+        self._gate: StepGate | None = None
 
     @property
     def notes(self) -> Notes:
@@ -41,18 +49,45 @@ class Printer:
         job, host, account = self._job, self._host, self._account
         account.notes, self._result, self._conversation = Notes(), {}, None
         account.surroundings.start_afresh()
-        with closing(NeededServers(job, host.reactor, host.scratch, host.env)) as servers:
-            settings = self._settings.for_print(host.scratch, servers.hooks())
-            judged = self._run([self._program, *settings, *program.flags(job)], prompt, timeout)
-            judged = servers.check(judged, account)
+        with ExitStack() as stack:
+            servers = NeededServers(job, host.reactor, host.scratch, host.env)
+            hooks = stack.enter_context(closing(servers)).hooks()
+            if not job.use_credits and not payer.other_payer(host.env, self._settings.files):
+                self._gate = StepGate(host.reactor, host.scratch / "steps", self._step_waits)
+                hooks |= stack.enter_context(closing(self._gate)).hooks()
+            command = [self._program, *self._settings.for_print(host.scratch, hooks)]
+            command += program.flags(job)
+            if job.max_run_cost:
+                command.append(f"--max-budget-usd={job.max_run_cost}")
+            try:
+                judged = servers.check(self._run(command, prompt, timeout), account)
+                judged = spending.with_credits(judged, job, account, time.time())
+            except _Overspent as overspent:
+                (judged,) = overspent.args
+            finally:
+                self._gate = None
         return judged._replace(folder=account.folder_worked_in(job.workdir))
+
+    def _step_waits(self) -> None:
+        self._host.reactor.after(_STREAM_DELAY, self._let_on)
+
+    def _let_on(self) -> None:
+        self._end_if_overspent()
+        if self._gate:
+            self._gate.release()
+
+    def _end_if_overspent(self) -> None:
+        if self._gate and (overspent := spending.overspent(self._job, self._account, time.time())):
+            self._gate = None  # the rest of its output is still to be read
+            raise _Overspent(overspent)
 
     def _run(self, command: list[str], prompt: Prompt, timeout: float) -> Verdict:
         job, host = self._job, self._host
-        env = program.environment(host.env, asks_for_loop(job, host.env))
+        env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
         if not program.names_conversation(job):
             self._conversation = Conversation(str(uuid.uuid4()), True, self._account)
             host.claim(self._conversation.glob(program.config_dir(env)))
+            self._conversation.sent = ownership.fingerprints(prompt.text)
             command.append(f"--session-id={self._conversation.id}")
 
         unfinished, errors = bytearray(), bytearray()
@@ -97,7 +132,7 @@ class Printer:
             run.session_id, run.transcript = conversation.id, str(conversation.path)
         if conversation and conversation.ours:
             config = program.config_dir(self._host.env)
-            self._host.release(conversation.glob(config), conversation.path)
+            self._host.release(conversation.glob(config), conversation.path, conversation.sent)
 
     def _take(self, line: bytearray) -> None:
         with suppress(ValueError, AttributeError, KeyError, TypeError):
@@ -109,6 +144,12 @@ class Printer:
             self._read_transcript()
             if message["type"] == "result":
                 self._result = message
+            elif message["type"] == "rate_limit_event":
+                limit = message["rate_limit_info"]
+                if limit.get("isUsingOverage") or limit.get("overageInUse"):
+                    self._account.note_credits(limit.get("resetsAt"), time.time())
+            elif message["type"] == "user":  # a tool's result, or a hook's objection
+                self._end_if_overspent()
 
     def _read_transcript(self) -> None:
         if self._conversation:
@@ -117,7 +158,16 @@ class Printer:
     def _judge(self, prompt: str) -> Verdict:
         self._read_transcript()
         notes = self._account.notes
+        is_dear = self._job.max_run_cost and self._result.get("subtype") == "error_max_budget_usd"
+        if is_dear and not notes.model_ended:
+            return spending.too_dear(self._job)
         command = slash_command(prompt)
+        if is_dear:  # by its last reply, so the work is done
+            self._result |= {
+                "subtype": "success",
+                "is_error": False,
+                "terminal_reason": "completed",
+            }
         _add_result(self._result, notes, is_command=bool(command))
         if not self._account.marks_denials:
             notes.denials = [

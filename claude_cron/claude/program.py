@@ -40,18 +40,17 @@ def config_dir(env: Mapping[str, str]) -> Path:
     return Path(env.get("CLAUDE_CONFIG_DIR") or "~/.claude").expanduser().absolute()
 
 
-def environment(base: Mapping[str, str], may_loop: bool = False) -> dict[str, str]:
+def environment(
+    base: Mapping[str, str], may_loop: bool = False, use_credits: bool = False
+) -> dict[str, str]:
     env = {name: value for name, value in base.items() if not _OUTER_SESSION.fullmatch(name)}
     if env.get("TERM", "") in ("", "dumb", "unknown"):
         env["TERM"] = "xterm-256color"
     if not may_loop:  # then neither the model's wake-ups nor the folder's own tasks can fire
         env["CLAUDE_CODE_DISABLE_CRON"] = "1"
+    if not use_credits:  # nothing else pays for it on a plan
+        env["CLAUDE_CODE_DISABLE_FAST_MODE"] = "1"
     return _NO_NOTICES | env
-
-
-def payer(env: Mapping[str, str]) -> str | None:
-    """Who pays, if the environment overrides the account that Claude Code is signed in to."""
-    return PAYERS.get(_paying_variable(env))
 
 
 def account(env: Mapping[str, str]) -> str:
@@ -85,14 +84,22 @@ def names_conversation(job: Job) -> bool:
     return has_flag(job.claude_args, "-c", "--continue", "-r", "--resume", "--session-id")
 
 
+def states_mode(job: Job) -> bool:
+    """Whether the job itself says which permissions its runs have."""
+    return bool(job.permission_mode or job.allowed_tools) or _has_mode_in_args(job)
+
+
+def _has_mode_in_args(job: Job) -> bool:
+    return has_flag(job.claude_args, "--permission-mode", "--dangerously-skip-permissions")
+
+
 def flags(job: Job, usual_mode: str | None = None) -> list[str]:
     """The job's options as flags. Each is one word, so that none can swallow the next.
 
     `usual_mode` is for a job that names no permission mode.
     """
     mode = job.permission_mode
-    mode_in_args = has_flag(job.claude_args, "--permission-mode", "--dangerously-skip-permissions")
-    if not mode and not mode_in_args:
+    if not mode and not _has_mode_in_args(job):
         # In auto mode, a list of allowed tools restricts nothing.
         mode = "default" if job.allowed_tools else usual_mode
     values = {

@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -32,6 +33,13 @@ class Prompt(NamedTuple):
 def slash_command(prompt: str) -> str | None:
     match = re.match(r"/[\w:.-]+(?=\s|$)", prompt)
     return match[0] if match else None
+
+
+def essence(text: str) -> str:
+    """What two texts must share to be one prompt. Claude Code drops what it deems invisible."""
+    composed = unicodedata.normalize("NFC", "".join(text.split()))
+    unseen = (c for c in set(composed) if unicodedata.category(c) in ("Cc", "Cf", "Cn", "Mn"))
+    return composed.translate(dict.fromkeys(map(ord, unseen)))
 
 
 def opening(prompt: Prompt) -> tuple[list[str], str]:

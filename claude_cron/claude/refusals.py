@@ -8,7 +8,7 @@ from claude_cron.claude.hook_rows import quoting
 from claude_cron.claude.notes import Denial
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.spool import NOBODY_IS_THERE
-from claude_cron.claude.tools import EDITORS, detail
+from claude_cron.claude.tools import EDITORS, READERS, detail
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.core.text import one_line
@@ -42,11 +42,16 @@ def _refuser(denial: Denial) -> tuple[Cause, str] | None:
         return None
     if denial.code == "rule:policySettings":
         return Cause.MANAGED_SETTINGS, f" by a rule in the managed settings; {_ASK_ADMIN}"
+    if denial.code == "rule:cliArg" and denial.tool in (*EDITORS, *READERS):
+        return Cause.DENY_RULE, " by a deny rule, such as ours for claude-cron's own files"
     if denial.code.startswith("rule:") or denial.words.startswith("<tool_use_error>"):
         return Cause.DENY_RULE, " by a deny rule; no allow rule overrides that"
-    if denial.code.startswith("hook:") and not denial.words.startswith(NOBODY_IS_THERE):
+    # Older releases give no code. There, only a hook refuses in words that are not Claude Code's.
+    is_unexplained = denial.kind and not denial.code and not denial.words.startswith("Permission ")
+    is_hook = denial.code.startswith("hook:") or is_unexplained
+    if is_hook and not denial.words.startswith(NOBODY_IS_THERE):
         words = re.sub(r"(?s)\A\S+ hook error: (\[.*?\]: )?", "", denial.words)
-        event = denial.code.removeprefix("hook:")
+        event = denial.code.removeprefix("hook:") or "PreToolUse"
         return Cause.HOOK_REFUSAL, quoting(f" by a {event} hook", one_line(words))
     return None
 

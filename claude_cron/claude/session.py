@@ -5,10 +5,11 @@ import re
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
+from time import monotonic, time
 
 from claude_cron.claude import events
 from claude_cron.claude.account import Account
+from claude_cron.claude.budget import Budget
 from claude_cron.claude.keyboard import Keyboard
 from claude_cron.claude.prompts import slash_command
 from claude_cron.claude.signals import Signals
@@ -16,7 +17,7 @@ from claude_cron.claude.spool import NOBODY_IS_THERE, Spool
 from claude_cron.claude.turn import End, Phase, State, Turn
 from claude_cron.claude.wording import UNKNOWN_COMMAND
 from claude_cron.terminal.child import Child, Viewer
-from claude_cron.terminal.reactor import Reactor, Stop
+from claude_cron.terminal.reactor import Reactor
 
 TYPING_PAUSE = 1.5
 LOOK_AGAIN = 0.5
@@ -31,14 +32,17 @@ class Session:
         spool: Spool,
         signals: Signals,
         account: Account,
+        budget: Budget,
         viewer: Viewer,
         report: Callable[[State], None],
         first_prompt: str,
     ) -> None:
         self._reactor, self._spool, self._account = reactor, spool, account
-        self._viewer, self._report = viewer, report
+        self._budget, self._viewer, self._report = budget, viewer, report
         self._keyboard = Keyboard(reactor, child, spool, signals, first_prompt)
         self._opened_at = self._redraw_asked_at = monotonic()
+        self.launched_at = time()
+        self.is_at_rest = False  # its last turn has come to its end
         self.child, self.signals = child, signals
 
     @property
@@ -93,6 +97,7 @@ class Session:
             self._viewer.hold_keys(False)
 
     def follow(self, turn: Turn, prompt: str | None) -> End:
+        self.is_at_rest = False
         while (end := self._follow(turn, prompt)) is End.UNANSWERED:
             # No hook has refused it for us. Esc does, but ends the turn without a word of why.
             self._account.notes.refusing = True
@@ -101,9 +106,18 @@ class Session:
             self.signals.queue.clear()
             if not self.type(NOBODY_IS_THERE):
                 return End.BLOCKED
+        self.is_at_rest = end is End.FINISHED
+        self._budget.read_notice(self.signals)
         return end
 
-    def catch_up(self, turn: Turn, expect_message: bool) -> None:
+    def is_persons_turn(self, prompt: str | None) -> bool:
+        """Whether the person at the terminal has started this turn, with words of their own."""
+        if prompt is not None or self._viewer.typed_at < self._opened_at:
+            return False
+        self.signals.read_transcript()
+        return self._account.notes.was_typed
+
+    def catch_up(self, turn: Turn, expect_message: bool, expect_cost: bool) -> None:
         """Wait for the transcript and the cost, which trail the end of a turn."""
         ended, signals, notes = monotonic(), self.signals, self._account.notes
 
@@ -115,23 +129,25 @@ class Session:
 
         def metered() -> bool:
             signals.poll()
-            return not 0 < signals.metered_at < ended
+            return not 0 < signals.meter.read_at < ended
 
         if expect_message:
             if signals.conversation and (signals.conversation.path or signals.status):
                 self._reactor.wait(written, 2, poll=0.02)
-            self._reactor.wait(metered, 0.6)
+            if expect_cost:
+                self._reactor.wait(metered, 0.6)
         self._keyboard.restore_draft()
 
-    def close(self) -> str:
+    def close(self, exit_timeout: float) -> str:
         """End the process. Returns what the user had typed and not sent."""
         if self.alive and self._viewer.typed_at > self._opened_at:
-            with suppress(Stop, OSError):
+            with suppress(OSError):
                 self._keyboard.rescue_draft()
-        self.child.close()
+        self.child.close(exit_timeout)
         self.signals.poll()
         self.signals.read_transcript()
         self._spool.close()
+        self._budget.close()
         return self._keyboard.draft
 
     def _follow(self, turn: Turn, prompt: str | None) -> End:
@@ -155,6 +171,10 @@ class Session:
             now = monotonic()
             while signals.queue:
                 turn.observe(signals.queue.popleft(), now)
+            if self._budget.is_step_waiting and self.is_persons_turn(prompt):
+                self._budget.let_on(signals)
+            elif self._budget.must_end(signals, turn) and not self.is_persons_turn(prompt):
+                return End.OVERSPENT
             state = turn.state
             if (state.phase, state.cause) != reported:
                 reported = state.phase, state.cause
@@ -162,14 +182,15 @@ class Session:
             if now >= state.deadline:
                 turn.view = signals.view
                 return state.then
-            longest = 0.05 if state.phase in (Phase.SENT, Phase.SETTLING) else 2
+            is_urgent = state.phase in (Phase.SENT, Phase.SETTLING) or self._budget.is_step_waiting
+            longest = 0.05 if is_urgent else 2
             self._reactor.step(min(state.deadline - now, signals.patience, longest))
             if signals.has_hooks and signals.state == "busy" and not turn.stop:
                 # A hook will tell of the end, so each piece of output is no reason to look.
                 self._reactor.wait(self._has_news, min(state.deadline - monotonic(), LOOK_AGAIN))
 
     def _has_news(self) -> bool:
-        return self._spool.has_news or not self.alive
+        return self._spool.has_news or self._budget.is_step_waiting or not self.alive
 
     def _skip_ahead(self) -> None:
         """Have the screen drawn anew, as after Ctrl+Z: that is far less to parse than its past."""

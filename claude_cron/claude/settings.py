@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from claude_cron.claude import permissions
 from claude_cron.claude.program import has_flag, split_flag
 from claude_cron.claude.settings_files import SettingsFiles, section
 from claude_cron.claude.spool import Spool
@@ -19,7 +20,7 @@ class Settings:
 
     def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
         self.files = files = SettingsFiles(job, program, env)
-        self._rules = job.allowed_tools
+        self._job, self._env = job, env
         self._other_arguments, _ = split_flag(job.claude_args, "--settings")
         self._wrapper_has_its_own = b"--settings" in files.wrapper and not files.given
 
@@ -40,10 +41,12 @@ class Settings:
         if mode and not any("defaultMode" in section(each, "permissions") for each in nearer):
             settings["permissions"] = {**section(settings, "permissions"), "defaultMode": mode}
 
-        if metered:  # only the status line is told the cost of a session that goes on
+        if metered:  # only the status line is told the cost and the limits while a session goes on
             own = section(self.files.merged, "statusLine")
             command = spool.status_line(own.get("command"))
             settings["statusLine"] = {**own, "type": "command", "command": command}
+            if self._job.max_run_cost:  # what a subagent spends does not refresh it
+                settings["statusLine"]["refreshInterval"] = 1
 
         return self._arguments(settings, spool.folder)
 
@@ -62,16 +65,27 @@ class Settings:
 
     def _with_hooks(self, *ours: Hooks) -> dict[str, Any]:
         hooks = dict(section(self.files.given, "hooks"))
-        for each in *ours, _wildcard_hook(self._rules):
+        # Where only managed rules may allow a tool, no hook of ours may either.
+        only_managed = self.files.managed.get("allowManagedPermissionRulesOnly")
+        for each in *ours, _wildcard_hook(() if only_managed else self._job.allowed_tools):
             for event, entries in each.items():
                 hooks[event] = [*hooks.get(event, []), *entries]
         return self.files.given | {"hooks": hooks}
 
     def _arguments(self, settings: dict[str, Any], folder: Path) -> list[str]:
-        if self._wrapper_has_its_own:  # better no hooks of ours than no rules of theirs
-            return self._other_arguments
-        (path := folder / "settings.json").write_text(json.dumps(settings))
-        return [*self._other_arguments, f"--settings={path}"]
+        arguments = list(self._other_arguments)
+        denied = permissions.wider_agents(self._job, self.files, self._env)
+        # Plan mode needs no permission, and there the classifier would approve what nobody allowed.
+        if permissions.mode_of(self._job, self.files) in ("default", "dontAsk", "acceptEdits"):
+            settings = settings | {"useAutoModeDuringPlan": False}
+            if self._wrapper_has_its_own:
+                denied.append("EnterPlanMode")
+        if denied:
+            arguments.append(f"--disallowedTools={','.join(denied)}")
+        if not self._wrapper_has_its_own:  # better no hooks of ours than no rules of theirs
+            (path := folder / "settings.json").write_text(json.dumps(settings))
+            arguments.append(f"--settings={path}")
+        return arguments
 
 
 def _wildcard_hook(rules: tuple[str, ...]) -> Hooks:

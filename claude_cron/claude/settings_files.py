@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from claude_cron.claude.program import config_dir, has_flag, split_flag
-from claude_cron.claude.repository import main_checkout
+from claude_cron.claude.program import config_dir, find_claude, has_flag, split_flag
+from claude_cron.claude.repository import checkout_root, main_checkout
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 
@@ -30,6 +30,10 @@ class SettingsFiles:
             job.claude_args, "--setting-sources", "--restricted"
         )
 
+    @classmethod
+    def of(cls, job: Job, env: Mapping[str, str]) -> "SettingsFiles":
+        return cls(job, find_claude(job.claude, env), env)
+
     @property
     def managed(self) -> Layer:
         parts = sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))
@@ -38,7 +42,8 @@ class SettingsFiles:
     @property
     def layers(self) -> list[Layer]:
         """From the weakest, which is the user's, to the strongest, which is the managed one."""
-        local = self._workdir, main_checkout(self._workdir) or self._workdir
+        roots = checkout_root(self._workdir), main_checkout(self._workdir)
+        local = self._workdir, *filter(None, roots)
         paths = [self._user_file, self._workdir / ".claude/settings.json"]
         paths += [folder / ".claude/settings.local.json" for folder in local]
         files = [read_json(path) if self._files_apply else {} for path in dict.fromkeys(paths)]

@@ -1,6 +1,5 @@
 """Everything that one Claude Code process tells us, gathered into one stream of events."""
 
-import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -11,6 +10,7 @@ from typing import Any
 from claude_cron.claude import events
 from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.meter import Meter
 from claude_cron.claude.notes import Denial
 from claude_cron.claude.spool import Spool
 from claude_cron.claude.status import StatusFile
@@ -41,8 +41,7 @@ class Signals:
         self.status: events.Status | None = None
         self.resetting = False  # our own /clear or /compact is under way
         self.has_hooks = self.has_schedule = False
-        self.metered_at = -math.inf
-        self._meter = self._meter_at_switch = 0.0, 0.0  # when it was read, and its dollars
+        self.meter = Meter(account)
         self.replaced: str | None = None  # what the editor last found in the input box
 
     @property
@@ -109,7 +108,7 @@ class Signals:
         if self.conversation is None or self.conversation.id != session_id:
             self.read_transcript()
             self.conversation = self._switch(session_id, self.resetting)
-            self._meter_at_switch = self._meter
+            self.meter.conversation_begins()
             if self.resetting:
                 self._report(events.Stopped(0))
         return self.conversation
@@ -125,7 +124,7 @@ class Signals:
         if "replaced" in payload:
             self.replaced = payload["replaced"]
         elif name is None:
-            self._take_status_line(at, payload)
+            self.meter.take(at, payload, self.conversation)
         elif name == "SessionStart":
             self._session_started(payload)
         elif name == "UserPromptSubmit":
@@ -157,25 +156,6 @@ class Signals:
             self._report(events.Stopped(0))
         self.has_hooks = True
         self._report(events.Started())
-
-    def _take_status_line(self, at: float, payload: dict[str, Any]) -> None:
-        for key, name in ("five_hour", "five-hour"), ("seven_day", "weekly"):
-            window = (payload.get("rate_limits") or {}).get(key) or {}
-            if window.get("resets_at"):
-                self._account.windows[name] = (
-                    window.get("used_percentage") or 0,
-                    window["resets_at"],
-                )
-        if self.conversation and self.conversation.id == payload.get("session_id"):
-            self.metered_at = monotonic()
-            self._take_cost(at, payload.get("cost") or {}, self.conversation)
-
-    def _take_cost(self, at: float, cost: dict[str, Any], conversation: Conversation) -> None:
-        """In older releases, the meter runs on through a /clear."""
-        self._meter = at, (total := cost.get("total_cost_usd", 0))
-        read_at, earlier = self._meter_at_switch
-        ran_on = at - cost.get("total_duration_ms", 0) / 1000 < read_at
-        conversation.cost_is(total - earlier * ran_on)
 
     def _asked(self, payload: dict[str, Any]) -> None:
         tool, notes = payload.get("tool_name", "Elicitation"), self._account.notes

@@ -2,12 +2,13 @@
 
 import math
 import time
-import uuid
 from time import monotonic
 
-from claude_cron.claude import program
+from claude_cron.claude import closing, payer, program, spending
 from claude_cron.claude.account import Account
+from claude_cron.claude.budget import Budget
 from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.conversation_keeper import ConversationKeeper
 from claude_cron.claude.host import Host
 from claude_cron.claude.mcp_servers import NeededServers
 from claude_cron.claude.notes import Notes
@@ -18,11 +19,15 @@ from claude_cron.claude.signals import Signals
 from claude_cron.claude.spool import FOLDER, Spool
 from claude_cron.claude.tui_verdict import judge
 from claude_cron.claude.turn import End, Limits, Phase, State, Turn
+from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.core.record import Run
 from claude_cron.terminal.broadcast import Broadcast
 from claude_cron.terminal.child import Child
+from claude_cron.terminal.processes import EXIT_TIMEOUT
+
+READING_SPEED = 20  # characters a second
 
 
 class Tui:
@@ -37,17 +42,16 @@ class Tui:
         self._viewer = Broadcast(host.reactor, host.scratch, host.mirror)
         ask = job.ask_timeout
         self._limits = Limits(job.timeout or math.inf, job.stall_timeout, ask, job.idle_seconds)
-        self._is_metered = job.mode != "restart" or bool(
-            job.max_cost or job.max_cost_per_day or job.max_usage
-        )
+        caps = job.max_cost, job.max_cost_per_day, job.max_usage, job.max_run_cost, host.counts_cost
+        self._is_metered = job.mode != "restart" or any(caps)
+        if job.max_run_cost and (why := self._settings.why_no_hooks()):
+            raise UserError(f"{job.spell('max_run_cost')} needs hooks, but {why}")
         self.may_loop = asks_for_loop(job, host.env)
         self._session: Session | None = None
         self._servers: NeededServers | None = None
-        self._conversation: Conversation | None = None
-        self._left: list[Conversation] = []
-        self._launched_at = 0.0
-        self._strayed = False  # the user has opened a conversation of their own in our TUI
+        self._read_by = 0.0  # when a person will have read the answer to their own question
         self.account = Account(host.log.trace)
+        self._conversations = ConversationKeeper(host, self._config, self.account)
         self.mid_turn = False
 
     @property
@@ -56,7 +60,7 @@ class Tui:
 
     @property
     def can_resume(self) -> bool:
-        return self._conversation is not None and self._conversation.exists
+        return self._conversations.resumable is not None
 
     @property
     def will_continue(self) -> bool:
@@ -96,10 +100,10 @@ class Tui:
 
     def clear(self) -> None:
         """Empty the context: in this process if that works, or else in the next."""
-        before = self._conversation
+        before = self._conversations.current
         if self._type("/clear", resetting=True):
             self._follow("/clear")
-        if self._conversation is before:
+        if self._conversations.current is before:
             self.forget()
 
     def compact(self) -> Verdict:
@@ -117,10 +121,13 @@ class Tui:
         """See such a turn to its end."""
         return self._follow(None)
 
+    def overspent(self) -> Verdict | None:
+        return spending.overspent(self._job, self.account, time.time())
+
     def hang_up(self) -> None:
         """End the process, and keep the conversation."""
         session, self._session = self._session, None
-        if session and (draft := session.close().strip()):
+        if session and (draft := session.close(self._let_hooks_finish(session)).strip()):
             self._host.log.note(f"You had typed, but not sent: {draft}")
         if self._servers:
             self._servers.close()
@@ -129,39 +136,58 @@ class Tui:
     def forget(self) -> None:
         """End the process and the conversation."""
         self.hang_up()
-        self._leave_conversation()
-        self._release()
+        self._conversations.leave()
+        self._conversations.release_left()
         self.account.loop.listed([], time.time())
         self.account.loop.confirmed = False
 
     def bill(self, run: Run) -> None:
         self.account.bill(run)
-        if self._conversation and self.can_resume:
-            run.session_id, run.transcript = self._conversation.id, str(self._conversation.path)
-        self._release()
-        if self._conversation:
-            self._conversation.step_back(self._settings.transcripts_kept_for)
+        self._conversations.release_left()
+        if conversation := self._conversations.resumable:
+            run.session_id, run.transcript = conversation.id, str(conversation.path)
+            conversation.step_back(self._settings.transcripts_kept_for)
+
+    def _let_hooks_finish(self, session: Session) -> float:
+        """At a normal end, the user's hooks get their time. Returns that for the exit itself."""
+        if not (session.is_at_rest and session.alive):
+            return EXIT_TIMEOUT
+        host, settings = self._host, self._settings.files.merged
+        session.signals.read_transcript()
+        # What began before the model's first reply has had its time, or is meant to run for ever.
+        first_reply = max(self.account.first_reply_at - session.launched_at, 0)
+        has_finished = closing.await_async_hooks(
+            host.reactor, settings, session.child.pid, first_reply
+        )
+        if not (has_finished or host.reactor.stopped_by):
+            host.log.warn("an async hook of yours ran on for too long, and was ended")
+        return closing.exit_timeout(settings, host.env)
 
     def _launch(self, prompt: Prompt) -> None:
         job, host, account = self._job, self._host, self.account
-        env, usual_mode = program.environment(host.env, self.may_loop), None
-        if self._conversation and self.can_resume:
-            identity = [f"--resume={self._conversation.id}"]
-            usual_mode = self._prepare_resume(self._conversation, prompt)
-        elif program.names_conversation(job):
-            identity = []
-            account.surroundings.start_afresh()
+        env = program.environment(host.env, self.may_loop, job.use_credits)
+        conversations, identity, usual_mode = self._conversations, [], None
+        if conversation := conversations.resumable:
+            identity = [f"--resume={conversation.id}"]
+            usual_mode = self._prepare_resume(conversation, prompt)
         else:
             account.surroundings.start_afresh()
-            identity = [f"--session-id={self._enter(str(uuid.uuid4()), ours=True).id}"]
-        self._launched_at = time.time()
+            if not program.names_conversation(job):
+                identity = [f"--session-id={conversations.begin().id}"]
+        conversations.launched_at, conversations.strayed = time.time(), False
+        account.first_reply_at = 0
         arguments, text = opening(prompt)
         flags = program.flags(job, usual_mode)
         self._servers = NeededServers(job, host.reactor, host.scratch, env)
+        if self.may_loop:
+            account.loop.read_folder_tasks(job.workdir, job.prompt)
+        on_plan = payer.may_be_the_plan(env, self._settings.files)
         spool = Spool(host.reactor, host.scratch / FOLDER)
+        budget = Budget(job, account, host.reactor, spool.folder / "steps", on_plan)
         try:
             hooks = [spool.hooks(job.ask_timeout, not job.from_flags), self._servers.hooks()]
-            settings = self._settings.for_tui(spool, hooks, self._is_metered)
+            hooks.append(budget.hooks())
+            settings = self._settings.for_tui(spool, hooks, self._is_metered or on_plan)
             editor = spool.editor(env.get("VISUAL") or env.get("EDITOR") or "vi")
             child = Child(
                 host.reactor,
@@ -172,15 +198,25 @@ class Tui:
                 viewer=self._viewer,
             )
         except OSError:
+            budget.close()
             spool.close()
             raise
         host.log.trace(f"started Claude Code as process {child.pid}")
-        signals = Signals(child, spool, self._config, account, self._conversation, self._switch)
+        signals = Signals(
+            child, spool, self._config, account, conversations.current, conversations.switch
+        )
         signals.resetting = prompt.text == "/compact"
         self._session = Session(
-            host.reactor, child, spool, signals, account, self._viewer, self._report, prompt.text
+            host.reactor,
+            child,
+            spool,
+            signals,
+            account,
+            budget,
+            self._viewer,
+            self._report,
+            prompt.text,
         )
-        self._strayed = False
 
     def _prepare_resume(self, conversation: Conversation, prompt: Prompt) -> str | None:
         """Returns the permission mode to ask for, since the conversation would bring its own."""
@@ -197,7 +233,7 @@ class Tui:
         """Let a person finish typing, and a turn that is not ours come to its end."""
         while (session := self._session) and session.alive:
             session.wait_for_keyboard(self._limits.ask)
-            if not session.is_working:
+            if not session.wait_for_work(self._read_by - monotonic()) or not session.alive:
                 break
             self.account.notes = Notes()
             self.follow()
@@ -206,7 +242,7 @@ class Tui:
         """Give the text to the running process, between two turns."""
         while True:
             self._await_other_turns()
-            if not (session := self._session) or not session.alive or self._strayed:
+            if not (session := self._session) or not session.alive or self._conversations.strayed:
                 break
             self.account.notes = Notes()
             session.signals.resetting = resetting or text == "/compact"
@@ -231,31 +267,53 @@ class Tui:
             limits = limits._replace(timeout=self.deadline - monotonic())
         turn = Turn(limits, monotonic(), begun=prompt is None)
         self.mid_turn = True
+        if prompt:
+            self._conversations.note_sent(prompt)
         end = session.follow(turn, prompt)
         stop = turn.stop
         all_done = last and stop and not stop.error and not session.signals.has_schedule
         if end is not End.FINISHED or (all_done and not self._is_metered):
             self.hang_up()  # which also has the transcript written out
         else:
-            session.catch_up(turn, expect_message=prompt != "/clear")
+            session.catch_up(turn, prompt != "/clear", self._is_metered)
             session.signals.resetting = False
         self.mid_turn = False
         if account.windows:
             self._host.log.usage(account.windows)
         account.loop.turn_ended(time.time())
         self._host.log.trace(f"turn ended: {end}")
-        job, notes = self._job, account.notes
-        verdict = judge(end, turn, notes, prompt, job, self._settings.files, time.time())
-        is_persons_own = prompt is None and turn.person_typed
-        if self._servers and not (resetting or is_persons_own):
-            verdict = self._servers.check(verdict, account)
+        verdict = self._judge(session, turn, end, prompt, resetting)
         is_abandoned_dialog = turn.dialog and not (verdict.finished and turn.person_typed)
-        prompt_failed = (
-            prompt and not resetting and not verdict.finished and verdict.is_failure(job)
-        )
+        has_failed = not verdict.finished and verdict.is_failure(self._job)
+        prompt_failed = has_failed and prompt and not resetting
         if is_abandoned_dialog or prompt_failed or verdict.cause is Cause.MCP_SERVER:
             self.hang_up()  # no telling what state it is in
+        return verdict
+
+    def _judge(
+        self, session: Session, turn: Turn, end: End, prompt: str | None, resetting: bool
+    ) -> Verdict:
+        job, account, notes, now = self._job, self.account, self.account.notes, time.time()
+        if end is End.OVERSPENT and (overspent := self.overspent()):
+            verdict = overspent._replace(warnings=tuple(notes.warnings))
+        else:
+            verdict = judge(end, turn, notes, prompt, job, self._settings.files, now)
+            verdict = spending.with_credits(verdict, job, account, now)
+        notes.is_persons = session.is_persons_turn(prompt)
+        if notes.is_persons:
+            self._leave_to_person(verdict)
+        elif self._servers and not resetting:
+            verdict = self._servers.check(verdict, account)
+        account.checkpoint()
         return verdict._replace(folder=account.folder_worked_in(job.workdir))
+
+    def _leave_to_person(self, verdict: Verdict) -> None:
+        """Their own question is no part of any run, and the next reset would wipe its answer."""
+        self.account.roll_back()
+        if verdict.answer:
+            self._host.log.answer_for_person(verdict.answer)
+            reading_time = 3 + len(verdict.answer) / READING_SPEED
+            self._read_by = monotonic() + min(reading_time, self._limits.ask)
 
     def _report(self, state: State) -> None:
         self._host.log.trace(f"{state.phase}: {state.cause}")
@@ -263,31 +321,3 @@ class Tui:
             self._host.log.activity("waiting for you", state.deadline - monotonic())
         else:
             self._host.log.activity(state.cause if state.phase is Phase.BACKGROUND else "working")
-
-    def _switch(self, session_id: str, ours: bool) -> Conversation:
-        """The process has gone on to another conversation."""
-        self._strayed = not ours and self._conversation is not None
-        if self._conversation and self._conversation.id == session_id:
-            self._strayed = False
-            return self._conversation
-        if self._strayed:
-            return Conversation(session_id, ours, self.account, time.time())
-        return self._enter(session_id, ours)
-
-    def _enter(self, session_id: str, ours: bool) -> Conversation:
-        self._leave_conversation()
-        self._conversation = Conversation(session_id, ours, self.account, self._launched_at)
-        if ours:
-            self._host.claim(self._conversation.glob(self._config))
-        return self._conversation
-
-    def _leave_conversation(self) -> None:
-        conversation, self._conversation = self._conversation, None
-        self.account.context_tokens = 0
-        if conversation and conversation.ours:
-            self._left.append(conversation)  # Claude Code may have a last row to write
-
-    def _release(self) -> None:
-        while self._left:
-            conversation = self._left.pop()
-            self._host.release(conversation.glob(self._config), conversation.path)

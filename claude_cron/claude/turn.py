@@ -36,6 +36,7 @@ class End(StrEnum):
     BLOCKED = "nobody answered the dialog"
     STALLED = "nothing progresses"
     TIMEOUT = "out of time"
+    OVERSPENT = "the next step may not be paid for"
 
 
 class Limits(NamedTuple):
@@ -120,7 +121,7 @@ class Turn:
         return self._typed_at > -math.inf
 
     @property
-    def _agents_are_running(self) -> bool:
+    def agents_are_running(self) -> bool:
         stop = self.stop
         return bool(stop and (stop.agents or stop.teammates > self._idle_teammates))
 
@@ -149,7 +150,7 @@ class Turn:
         since, ask = self._dialog_since or 0, self._limits.ask * self._attended
         if dialog.kind is Kind.AFTERTHOUGHT and self.begun:
             return State(Phase.SETTLING, dialog.what, since, End.FINISHED)
-        is_over = self._record and self._record.complete and not self._agents_are_running
+        is_over = self._record and self._record.complete and not self.agents_are_running
         if is_over and dialog.kind is not Kind.QUESTION:
             return State(Phase.SETTLING, "a notice follows the turn", since + UNSURE, End.FINISHED)
         deadline = max(
@@ -166,7 +167,7 @@ class Turn:
             return State(Phase.SENT, "waiting for the prompt to be taken", deadline, End.UNHEARD)
         if status and status.state == "busy":
             return self._working("status busy")
-        if self._agents_are_running:
+        if self.agents_are_running:
             return self._working("background agents are running")._replace(phase=Phase.BACKGROUND)
         if (status and status.state == "shell") or (stop and stop.shells):
             deadline = self._changed_at + min(SHELL_GRACE, limits.stall)

@@ -4,12 +4,10 @@ A turn is `ok` only on evidence: the prompt arrived as it was sent, nothing but 
 turn, and no tool was refused. Whatever is not recognised is therefore a failure.
 """
 
-import unicodedata
-
 from claude_cron.claude import api_errors, refusals
 from claude_cron.claude.hook_rows import quoting
 from claude_cron.claude.notes import Goal, Notes
-from claude_cron.claude.prompts import slash_command
+from claude_cron.claude.prompts import essence, slash_command
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Cause, Outcome, Verdict
@@ -64,7 +62,7 @@ def _prompt_setback(notes: Notes, prompt: str | None) -> Verdict | None:
         return Verdict(Cause.COMMAND, one_line(notes.command_error, 300))
     # The transcript has a slash command only in its expanded form.
     received = notes.submitted or ([] if slash_command(prompt or "") else notes.prompts)
-    if prompt and received and _essence(prompt) not in map(_essence, received):
+    if prompt and received and essence(prompt) not in map(essence, received):
         reason = f"the prompt arrived altered, as {one_line(received[0], 60)!r}; check its text"
         return Verdict(Cause.PROMPT_ALTERED, reason)
     return None
@@ -120,13 +118,6 @@ def _warnings(notes: Notes, prompt: str | None, verdict: Verdict) -> list[str]:
     ]
     if notes.ran_command and not notes.worked:
         warnings.append("Claude Code answered the command by itself, and no model was asked")
-    elif not notes.whole_answer.strip():
+    elif not notes.whole_answer.strip() and notes.own_answer is None:
         warnings.append("the model's reply was empty")
     return warnings
-
-
-def _essence(text: str) -> str:
-    """Claude Code trims a prompt, and drops characters that it deems invisible."""
-    composed = unicodedata.normalize("NFC", "".join(text.split()))
-    unseen = (c for c in set(composed) if unicodedata.category(c) in ("Cc", "Cf", "Cn", "Mn"))
-    return composed.translate(dict.fromkeys(map(ord, unseen)))

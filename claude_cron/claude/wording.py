@@ -87,6 +87,7 @@ UNKNOWN_COMMAND = r"Unknown (?:slash )?(?:command|skill): /?"
 SEND_AGAIN = "enter to send"  # after Claude Code has removed invisible characters
 _RULE = re.compile(r"[╭╰]?─{3,}(.*─[╮╯]?)?")
 _BOX_START = re.compile(r"│? ?([❯>!])(?:\s(?!\d\. )|$)")
+_CREDITS = re.compile(r"(?s) {3}(You're now|Now) using (usage credits|extra usage).*")
 _SPINNER = re.compile(r"[\u2801-\u28ff◐◑◒◓]")
 
 
@@ -98,6 +99,7 @@ class View(NamedTuple):
     shell_mode: bool = False  # Enter would run the box as a command
     busy: bool = False
     dialog: Dialog | None = None
+    credits_notice: str = ""  # Claude Code's word that usage credits pay now
 
     @property
     def has_reply(self) -> bool:
@@ -122,7 +124,10 @@ def read_screen(lines: list[str], title: str = "") -> View:
             hint = "esc to interrupt" in below or any(
                 "esc to interrupt)" in line for line in lines[max(top - 3, 0) : top]
             )
-            return View("\n".join(lines[:top]), box, start[1] == "!", spinning or hint)
+            # A notice stands at the right, just above the box or below it, where no answer can.
+            notice = _CREDITS.search("\n".join([*lines[max(top - 1, 0) : top], below]))
+            above, is_busy = "\n".join(lines[:top]), spinning or hint
+            return View(above, box, start[1] == "!", is_busy, None, notice[0] if notice else "")
     whole = "\n".join(lines).strip("\n")
     return View(whole, busy=spinning or "esc to interrupt" in whole, dialog=_find_dialog(whole))
 

@@ -170,6 +170,11 @@ class Job:
         "Tools that need no permission, such as 'Edit,Bash(git *)'. Unless a permission mode is "
         "given too, whatever else would need permission is refused.",
     )
+    use_credits: bool = option(
+        False,
+        kinds.FLAG,
+        "Let usage credits pay, past the plan's limits and for fast mode. Default: wait instead.",
+    )
     claude: str = option("claude", kinds.text("PATH"), "The claude program, or a wrapper for it.")
     claude_args: tuple[str, ...] = file_field((), kinds.WORDS, "More arguments for claude.")
     manage_jobs: bool = file_field(
@@ -192,6 +197,9 @@ class Job:
     )
     timeout: float | None = option(
         None, kinds.LIMIT, "End a run that takes longer. Default: no limit."
+    )
+    max_run_cost: float | None = option(
+        None, kinds.DOLLARS, "End a run in mid-turn once Claude Code's cost estimate reaches this."
     )
     stall_timeout: float = option(
         1800, kinds.INTERVAL, "End a Claude that makes no progress this long. Default: 30m."

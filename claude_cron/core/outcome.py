@@ -74,6 +74,7 @@ class Cause(StrEnum):
     CUT_OFF = "cut_off", Outcome.FAILED
     SCRIPT = "script", Outcome.FAILED
     VERIFY = "verify", Outcome.FAILED
+    RUN_COST = "run_cost", Outcome.FAILED
     UNKNOWN = "unknown", Outcome.FAILED
 
     NOT_ALLOWED = "not_allowed", Outcome.DENIED
@@ -94,6 +95,7 @@ class Cause(StrEnum):
 
     USAGE_LIMIT = "usage_limit", Outcome.LIMITED
     MODEL_LIMIT = "model_limit", Outcome.LIMITED
+    CREDITS = "credits", Outcome.LIMITED
     NO_CREDIT = "no_credit", Outcome.LIMITED
 
     TIMEOUT = "timeout", Outcome.TIMEOUT
@@ -129,6 +131,7 @@ class Verdict(NamedTuple):
     screen: str = ""  # what Claude Code showed, where that explains the outcome
     resets_at: float | None = None
     limited_model: str = ""  # such as opus, if the limit is only that family's
+    on_credits: bool = False  # the plan is used up until `resets_at`, and usage credits pay
     exit_code: int | None = None  # of a script
     warnings: tuple[str, ...] = ()
     acted: bool = False  # a tool that does more than read has succeeded

@@ -18,12 +18,28 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         forms = {form for secret in secrets if secret.strip() for form in _forms(secret)}
         self._forms = sorted(forms)
+        self._ends = {end.encode() for form in forms for end in (form[:5], form[-5:])}
         # A terminal wraps a long line, and a summary joins short ones.
         self._wrapped = [
             re.compile(r"\s*".join(map(re.escape, "".join(form.split()))))
             for form in forms
             if len(form) in _WRAPPABLE
         ]
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._forms
+
+    def may_be_in(self, content: bytes) -> bool:
+        """A quick look, for bulk. A secret that is wrapped or cut still has one of its ends."""
+        return any(end in content for end in self._ends)
+
+    def only_if_found(self, text: str) -> str:
+        """Like a call, but a text without a secret keeps its control codes."""
+        if not self.may_be_in(text.encode(errors="replace")):
+            return text
+        redacted = self(text)
+        return text if redacted == printable(text) else redacted
 
     def __call__(self, text: str) -> str:
         if not self._forms:

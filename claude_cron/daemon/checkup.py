@@ -8,7 +8,10 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from claude_cron.claude import health, managed, mcp_servers, program
 from claude_cron.claude.mcp_log import plain_name
+from claude_cron.claude.payer import other_payer
+from claude_cron.claude.permissions import describe_mode
 from claude_cron.claude.settings import Settings
+from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import ClaudeNotFoundError, UserError
 from claude_cron.core.job import ACCOUNT_VARIABLES, Job
@@ -87,6 +90,7 @@ class Checkup:
             if job.driver == "tui":
                 program.check(job)
                 yield from self._tui(job, settings, env)
+            yield Finding(Level.OK, "mode", describe_mode(job, settings.files))
             yield from _managed(job, settings)
             check = "mcp"
             yield from self._servers(job, claude, env)
@@ -104,7 +108,9 @@ class Checkup:
             question = f"Claude Code will ask whether to use {', '.join(names)} from .mcp.json"
             remedy = f"run `claude` in {job.workdir} once and answer it"
             yield Finding(Level.FAILED, "folder", f"{question}; {remedy}")
-        if why := settings.why_no_hooks():
+        if (why := settings.why_no_hooks()) and job.max_run_cost:
+            yield Finding(Level.FAILED, "hooks", f"`max_run_cost` needs hooks, but {why}")
+        elif why:
             yield Finding(Level.WARNING, "hooks", f"runs are slower and less well followed: {why}")
         else:
             yield Finding(Level.OK, "hooks", "available")
@@ -128,8 +134,13 @@ class Checkup:
                 yield Finding(Level.OK, "mcp", f"{name} starts")
 
     def _payer(self, check: str, claude: str, job: Job, env: dict[str, str]) -> Finding:
-        if payer := self._once(health.other_payer, claude, job, env):
+        by_own_account = self._once(health.other_payer, claude, job, env)
+        if payer := other_payer(env, SettingsFiles(job, claude, env)) or by_own_account:
             return Finding(Level.WARNING, check, f"signed in, and {payer}")
+        if job.use_credits:
+            return Finding(
+                Level.WARNING, check, "signed in; your plan pays, and then usage credits"
+            )
         return Finding(Level.OK, check, "signed in, and your plan pays")
 
     def _under_service(self, job: Job, own: dict[str, str]) -> Iterator[Finding]:

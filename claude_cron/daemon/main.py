@@ -10,7 +10,8 @@ from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from claude_cron.claude.program import account, payer
+from claude_cron.claude.payer import usual_payer
+from claude_cron.claude.program import account
 from claude_cron.claude.trust import Trust
 from claude_cron.core.errors import BusyError
 from claude_cron.core.outcome import Cause
@@ -76,9 +77,8 @@ class Daemon:
             with suppress(Stop):
                 self._attend()
                 jobs = count(len(self._scheduler.jobs), "job")
-                log(
-                    " · ".join(filter(None, [f"running {jobs} in {self._base}", payer(os.environ)]))
-                )
+                payer = usual_payer(os.environ)
+                log(" · ".join(filter(None, [f"running {jobs} in {self._base}", payer])))
                 while True:
                     reactor.step(min(self._wake_at, self._read_files_at) - time.time())
                     if (

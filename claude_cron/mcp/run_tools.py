@@ -1,6 +1,7 @@
 """The tools that a job's Claude gets: its memory, and the summary of the run."""
 
 import json
+import os
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -13,7 +14,7 @@ from claude_cron.claude.spool import FOLDER, TOOLS_LISTED
 from claude_cron.core.redaction import Redactor
 from claude_cron.run.briefing import SUMMARY
 from claude_cron.store.memory import Memory
-from claude_cron.store.secrets import read_secrets
+from claude_cron.store.secrets import read_secrets, sensitive_values
 
 LONGEST_ENTRY = 100_000  # all of it comes back in later prompts
 
@@ -74,7 +75,8 @@ def build(memory: Memory, cap: int, scratch: Path, redact: Redactor) -> MCPServe
 
 
 def main(base: str, job: str, cap: str, scratch: str, *secrets: str) -> None:
-    redact = Redactor(read_secrets(Path(base), secrets).values())
+    named = read_secrets(Path(base), secrets).values()
+    redact = Redactor({*named, *sensitive_values(Path(base), os.environ)})
     build(Memory(Path(base), job), int(cap), Path(scratch), redact).run()
 
 

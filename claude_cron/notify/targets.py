@@ -7,9 +7,9 @@ from pathlib import Path
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
 from claude_cron.core.record import Run
-from claude_cron.core.target import DEFAULTS, Target, parse_targets
-from claude_cron.core.text import MAX_FILE_BYTES, decode
+from claude_cron.core.target import DEFAULTS, Target
 from claude_cron.core.variables import fill, of_run
+from claude_cron.store.config import read_config
 from claude_cron.store.secrets import read_secrets
 
 _SECRET = re.compile(r"\$\{(\w+)\}")
@@ -17,25 +17,7 @@ _SECRET = re.compile(r"\$\{(\w+)\}")
 
 def defaults(base: Path) -> tuple[Target, ...]:
     """Those in config.yaml, for the jobs that name none."""
-    path, line = base / "config.yaml", 1
-    if not path.exists():
-        return ()
-    from claude_cron.core import front_matter
-
-    try:
-        with path.open("rb") as file:
-            text = re.sub(r"(?m)^---\s*?$", "", decode(file.read(MAX_FILE_BYTES + 1)))
-        targets: tuple[Target, ...] = ()
-        for entry in front_matter.read(f"---\n{text}\n---").entries:
-            line = entry.line - 1
-            if entry.key.lower() != "notify":
-                raise ValueError(f"has `{entry.key}`, but its one setting is `notify`")
-            targets = parse_targets(entry.value or [])
-    except front_matter.LineError as error:
-        raise UserError(f"{path}:{error.line - 1}: {error}") from None
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path}:{line}: {error}") from None
-    return tuple(target for target in targets if target.kind != DEFAULTS)
+    return tuple(target for target in read_config(base).notify if target.kind != DEFAULTS)
 
 
 def of_job(job: Job, base: Path) -> list[Target]:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,7 +30,6 @@ from claude_cron.store.history import History
 from claude_cron.store.hold import Hold, Holds
 from claude_cron.store.inbox import Inbox
 from claude_cron.store.lease import Lease
-from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.reactor import Reactor
 
 DELIVERY_PATIENCE = 5
@@ -133,7 +132,7 @@ class Journal:
             if run.trigger in ("hand", "loop"):  # the daemon sees to it for its own runs
                 recovery.prune(self.base, self.history)
         with self._storing():
-            if job.shares_account:
+            if job.shares_account or verdict.on_credits:
                 self._update_hold(run, verdict, job, now)
         self._run = None
         self.display.ended(run)
@@ -142,6 +141,16 @@ class Journal:
         """An answer that another is about to follow, in the same run."""
         self._keep(f"answer: {(text := self.redact(text))}")
         self.display.answer(text)
+
+    def answer_for_person(self, text: str) -> None:
+        self.display.note(f"Claude answered you:\n{self.redact(text)}")
+
+    def spent_so_far(self, cost: float) -> None:
+        """A /loop's run can last for hours, and the daily caps have to see it meanwhile."""
+        if self._run and cost != (self._run.cost_usd or 0):
+            self._run.cost_usd = cost
+            with self._storing():
+                self.history.save(self._run)
 
     def note(self, text: str) -> None:
         self._keep(text := self.redact(text))
@@ -177,10 +186,10 @@ class Journal:
         with self._storing():
             self.lease.add(transcript)
 
-    def release(self, transcript: str, path: Path | None) -> None:
+    def release(self, transcript: str, path: Path | None, sent: Set[int]) -> None:
         with self._storing():
             for each in [path] if path else map(Path, glob.glob(transcript)):
-                Transcripts(self.base).put_away(each)
+                recovery.put_away(self.base, each, sent, self.redact)
             self.lease.remove(transcript)
 
     def _save_ended(self) -> None:
@@ -198,8 +207,11 @@ class Journal:
         return recipients
 
     def _update_hold(self, run: Run, verdict: Verdict, job: Job, now: float) -> None:
-        if verdict.outcome is Outcome.LIMITED:
-            until = hold_end(verdict.resets_at, now)
+        until = hold_end(verdict.resets_at, now)
+        if verdict.on_credits:
+            reason = "the plan's limit is reached, and only usage credits could pay for more"
+            self.holds.set(Hold(until, reason, Outcome.LIMITED, credits=True), job)
+        elif verdict.outcome is Outcome.LIMITED:
             self.holds.set(Hold(until, run.reason, run.outcome, model=verdict.limited_model), job)
         elif verdict.outcome is Outcome.AUTH and not self.holds.current(job):
             self.holds.set(Hold(now + SIGN_IN_RETRY, run.reason, run.outcome), job)

@@ -79,7 +79,7 @@ class TuiDriver(Driver):
         if self._loop.started and self.pid:
             self._check_loop()
         tui.restore_surroundings()
-        if setback := self._reset():
+        if setback := self._stop_if_overspent() or self._reset() or self._stop_if_overspent():
             return setback
         if self.looping:
             return Verdict(Cause.LOOP_ALIVE, "the loop is alive")
@@ -91,9 +91,9 @@ class TuiDriver(Driver):
             return None
         self._used = True
         verdict = self._tui.follow()
-        if verdict.finished:
-            self._reset_if_too_large()
-        return verdict
+        if self._tui.account.notes.is_persons:
+            return None
+        return self._before_next_fire(verdict) if verdict.finished else verdict
 
     def idle(self, timeout: float) -> bool:
         if self.not_before and self.pid:
@@ -135,9 +135,18 @@ class TuiDriver(Driver):
         self._interrupted = limited and (notes.worked or self._interrupted)
         if limited and self.pid and self._tui.will_continue:
             self.not_before = (verdict.resets_at or time.time()) + OWN_CONTINUE_WITHIN
-        if verdict.finished and self.looping:
-            self._reset_if_too_large()
+        return self._before_next_fire(verdict) if verdict.finished and self.looping else verdict
+
+    def _before_next_fire(self, verdict: Verdict) -> Verdict:
+        if self.looping and (overspent := self._stop_if_overspent()):
+            return overspent._replace(answer=verdict.answer, folder=verdict.folder)
+        self._reset_if_too_large()
         return verdict
+
+    def _stop_if_overspent(self) -> Verdict | None:
+        if overspent := self._tui.overspent():
+            self._tui.hang_up()
+        return overspent
 
     def _check_loop(self) -> None:
         if not self._loop.alive or self._loop.is_overdue(time.time()):

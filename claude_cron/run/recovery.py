@@ -1,14 +1,18 @@
 """Clearing up after a claude-cron that was killed, and forgetting what is old."""
 
 import glob
+import os
 import shutil
 import time
+from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
+from claude_cron.core.redaction import Redactor
 from claude_cron.store import lease
 from claude_cron.store.base import RETENTION_DAYS, write_atomically
 from claude_cron.store.history import History
+from claude_cron.store.secrets import sensitive_values
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.processes import end_marked
 from claude_cron.terminal.reactor import Reactor
@@ -27,7 +31,17 @@ def clear_leftovers(base: Path, reactor: Reactor) -> None:
             shutil.rmtree(estate.scratch, ignore_errors=True)
         for pattern in estate.transcripts:
             for path in glob.glob(pattern):
-                Transcripts(base).put_away(Path(path))
+                put_away(base, Path(path), None, Redactor(sensitive_values(base, os.environ)))
+
+
+def put_away(base: Path, transcript: Path, sent: Set[int] | None, redact: Redactor) -> None:
+    """Take a transcript into our keeping, without its secrets, unless it has become the user's."""
+    from claude_cron.claude.ownership import is_users
+    from claude_cron.claude.redacted_transcript import redact_transcript
+
+    if not is_users(transcript, sent):
+        redact_transcript(transcript, redact)
+        Transcripts(base).put_away(transcript)
 
 
 def prune(base: Path, history: History, days: float | None = None) -> None:

@@ -3,7 +3,7 @@
 import errno
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Protocol
 
@@ -19,8 +19,10 @@ from claude_cron.core.text import ending, one_line
 from claude_cron.run import briefing, circumstances, gates
 from claude_cron.run.driver import Driver
 from claude_cron.run.journal import Journal
+from claude_cron.run.own_files import with_own_files_denied
+from claude_cron.run.restraint import has_daily_cap, hold_for_credits
 from claude_cron.run.verify import with_check
-from claude_cron.store.secrets import read_secrets
+from claude_cron.store.secrets import read_secrets, sensitive_values
 from claude_cron.terminal.command import Shell
 from claude_cron.terminal.processes import Offspring
 from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
@@ -57,6 +59,7 @@ class Runner:
         self._so_far: Verdict | None = None
         self._probe: gates.Probe | None = None
         self._secrets: dict[str, str] = {}
+        self._hidden: set[str] = set()
         self._circumstances: dict[str, str] = {}
         self._folder = job.workdir  # where Claude last worked
         self.goal_met = False
@@ -68,6 +71,7 @@ class Runner:
             journal.lease.scratch,
             journal.claim,
             journal.release,
+            has_daily_cap(journal.base),
             called_away,
         )
         self.driver = self._make_driver()
@@ -120,6 +124,8 @@ class Runner:
         job = self.job
         if job.type == "claude" and not job.from_flags:
             job = briefing.with_run_tools(job, self._journal.base, self.host.scratch)
+        if job.type == "claude":
+            job = with_own_files_denied(job, self._journal.base)
         if job.type == "shell":
             from claude_cron.run.script import ShellDriver
 
@@ -135,6 +141,7 @@ class Runner:
             raise UserError(f"there is no folder {job.workdir}; create it, or change the workdir")
         shell.env.clear()  # the drivers share it
         shell.env |= self._plain_env
+        self._hide(sensitive_values(journal.base, self._plain_env))
         self._export(variables.as_environment(run, job))
         self._circumstances = circumstances.gather(run, shell, journal.history)
         self._export(variables.exported(self._circumstances))
@@ -143,7 +150,7 @@ class Runner:
         before, self._secrets = self._secrets, read_secrets(journal.base, job.secrets)
         if before != self._secrets:
             self.driver.hang_up()
-            journal.redact = Redactor(self._secrets.values())
+        self._hide(self._secrets.values())
         shell.env |= self._secrets
         # Interrupted work goes on with the change that it was given, and knows of no later one.
         if job.when_changed and not self.driver.is_interrupted:
@@ -152,6 +159,12 @@ class Runner:
             if gated and not self._probe.changed:
                 return Verdict(Cause.UNCHANGED, f"{job.spell('when_changed')}: nothing has changed")
         return None
+
+    def _hide(self, values: Iterable[str]) -> None:
+        """Earlier values stay hidden too: a conversation can outlast a change of secret."""
+        if new := set(values) - self._hidden:
+            self._hidden |= new
+            self._journal.redact = Redactor(self._hidden)
 
     def _export(self, ours: dict[str, str]) -> None:
         """Where the job has a variable of that name, it keeps it."""
@@ -170,6 +183,8 @@ class Runner:
 
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
+        if refusal := hold_for_credits(job, self._journal.holds.current(job), self.shell.env):
+            return refusal
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
         self._export(variables.as_environment(run, job))  # now that it has an id and a start
         if "file_paths" in run.event:
@@ -208,6 +223,7 @@ class Runner:
         """The loop's fires are part of the run."""
         self._so_far = verdict
         while self.driver.looping and not self.goal_met:
+            self._journal.spent_so_far(self.driver.cost)
             if (left := pacer.time_left(run, self.driver.cost)) <= 0:
                 break
             if fire := self.driver.watch(min(left, LONGEST_SLEEP)):
@@ -235,6 +251,8 @@ class Runner:
             warnings=fire.warnings,
             acted=fire.acted or earlier.acted,
             folder=fire.folder,
+            on_credits=fire.on_credits,
+            resets_at=fire.resets_at,
         )
 
     def _verified(self, verdict: Verdict) -> Verdict:

@@ -7,7 +7,9 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from claude_cron.claude import program
+from claude_cron.claude.payer import other_payer
+from claude_cron.claude.permissions import describe_mode
+from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.core.errors import BusyError, UserError
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Outcome
@@ -75,7 +77,9 @@ def _staged(job: Job, base: Path, as_json: bool, verbose: bool) -> Iterator[tupl
 
 
 def _announce(what: str, runner: Runner, journal: Journal) -> None:
-    job = runner.job
-    env = {**runner.host.env, **dict.fromkeys(job.secrets, "set")}
-    payer = program.payer(env) if job.type == "claude" else None
-    journal.note(" · ".join(filter(None, [what, payer, f"in {job.workdir}"])))
+    job, terms = runner.job, []
+    if job.type == "claude":
+        env = {**runner.host.env, **dict.fromkeys(job.secrets, "set")}
+        files = SettingsFiles.of(job, env)
+        terms = [other_payer(env, files), describe_mode(job, files)]
+    journal.note(" · ".join(filter(None, [what, *terms, f"in {job.workdir}"])))

@@ -84,9 +84,17 @@ class History:
         return [(id, Outcome(outcome)) for id, outcome in self.db.execute(query, (job, limit))]
 
     def cost_since(self, job: str, moment: float) -> float:
+        """Of the job's runs that are over."""
         query = """SELECT total(cost_usd) FROM runs INDEXED BY runs_by_time
-                   WHERE started_at >= ? AND job = ?"""
+                   WHERE started_at >= ? AND job = ? AND outcome != 'running'"""
         return float(self.db.execute(query, (moment, job)).fetchone()[0])
+
+    def total_cost_since(self, moment: float) -> float:
+        """Of all runs, with what those that are under way have cost so far."""
+        query = """SELECT total(cost_usd) FROM runs WHERE started_at >= ?1
+                   UNION ALL SELECT total(cost_usd) FROM runs
+                   WHERE outcome = 'running' AND +started_at < ?1"""
+        return sum(float(cost) for (cost,) in self.db.execute(query, (moment,)))
 
     def unfinished(self) -> list[tuple[str, str]]:
         """The job and the owner of each run that is under way, or was when its owner died."""

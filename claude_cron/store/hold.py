@@ -19,14 +19,18 @@ class Hold(NamedTuple):
     cause: str  # the outcome that brought it about: limited or auth
     account: str = ""  # unless it is the one that Claude Code is signed in to
     model: str = ""  # such as opus, if the limit is only that family's
-    met_by: Sequence[str] = ()  # the jobs that have met such a limit, by `job_key`
+    met_by: Sequence[str] = ()  # the jobs that have met it, if it is not for all, by `job_key`
+    credits: bool = False  # the API would answer, and usage credits would pay
 
     def applies_to(self, job: Job) -> bool:
         """Which model a job gets without naming one, only a run can tell. So it has one try."""
-        if not self.model:
-            return job.shares_account
-        is_on_model = self.model in (job.model or "").lower() or job_key(job) in self.met_by
-        return job.shares_account and is_on_model
+        if self.credits and job.use_credits:
+            return False
+        if job_key(job) in self.met_by:
+            return True
+        if self.model:
+            return job.shares_account and self.model in (job.model or "").lower()
+        return job.shares_account and not self.met_by
 
 
 def job_key(job: Job) -> str:
@@ -51,8 +55,10 @@ class Holds:
         return [hold for path in paths if (hold := _in_force(path))]
 
     def set(self, hold: Hold, job: Job) -> None:
-        path = self._path(hold.model)
-        if hold.model:
+        """A job with an account of its own gets a file of its own, which holds no other."""
+        part = hold.model if job.shares_account else f"job{crc32(os.fsencode(job.name)):x}"
+        path = self._path(part)
+        if part:
             earlier = _in_force(path)
             hold = hold._replace(
                 met_by=sorted({job_key(job), *(earlier.met_by if earlier else ())})
@@ -64,14 +70,14 @@ class Holds:
 
         That says nothing of a limit that was met since it began.
         """
-        limited = [hold.model for hold in self.in_force() if hold.model in model]
+        limited = [hold.model for hold in self.in_force() if hold.model and hold.model in model]
         for path in map(self._path, {"", *limited}):
             with suppress(FileNotFoundError):
                 if path.stat().st_mtime < older_than:
                     path.unlink()
 
-    def _path(self, model: str) -> Path:
-        return self._base / (f"{self._stem}-{model}.json" if model else f"{self._stem}.json")
+    def _path(self, part: str) -> Path:
+        return self._base / (f"{self._stem}-{part}.json" if part else f"{self._stem}.json")
 
 
 def longest_for(job: Job, holds: Iterable[Hold]) -> Hold | None:

@@ -2,12 +2,17 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.core.errors import UserError
 from claude_cron.core.text import MAX_FILE_BYTES, decode
 
+SHORTEST_UNNAMED = 12  # so that DEBUG=1 garbles nothing
+_KEY_VARIABLE = re.compile(
+    r"ANTHROPIC_\w*(KEY|TOKEN)|CLAUDE_CODE_\w*TOKEN|AWS_BEARER_TOKEN_BEDROCK"
+)
 _COLON_FORM = re.compile(r"^(\s*(?:export\s+)?[\w.]+)\s*:")
 _SINGLE_QUOTED = re.compile(r"[^=]*=\s*'((?:\\'|[^'])*)'")
 _REFERENCE = re.compile(r"\\\$|\$\{([A-Z0-9_]+)\}|\$([A-Z0-9_]+)")
@@ -32,14 +37,29 @@ def read_secrets(base: Path, names: Sequence[str]) -> dict[str, str]:
     return {name: values[name] for name in names}
 
 
-def _parse(text: str) -> dict[str, str]:
+def sensitive_values(base: Path, env: Mapping[str, str]) -> set[str]:
+    """What to redact though a job has not named it: all of `.env`, and Anthropic's keys.
+
+    A fault in the file is for the jobs that need it to report, so this takes what can be read.
+    """
+    values = {
+        value
+        for name, value in env.items()
+        if _KEY_VARIABLE.fullmatch(name) or value.startswith("sk-ant-")
+    }
+    with suppress(OSError, ValueError), (base / ".env").open("rb") as file:
+        values |= set(_parse(decode(file.read(MAX_FILE_BYTES + 1)), strict=False).values())
+    return {value for value in values if len(value) >= SHORTEST_UNNAMED}
+
+
+def _parse(text: str, strict: bool = True) -> dict[str, str]:
     values: dict[str, str] = {}
 
     def expand(match: re.Match[str]) -> str:
         """A name that is not set above stays as it is: it is more likely part of a password."""
         return "$" if match[0] == "\\$" else values.get(match[1] or match[2], match[0])
 
-    for key, value, source in _bindings(text):
+    for key, value, source in _bindings(text, strict):
         literal = _SINGLE_QUOTED.match(source)
         values[key] = literal[1] if literal else _REFERENCE.sub(expand, value)
         if len(values[key]) > MAX_FILE_BYTES:
@@ -47,13 +67,13 @@ def _parse(text: str) -> dict[str, str]:
     return values
 
 
-def _bindings(text: str, lines_before: int = 0) -> Iterator[tuple[str, str, str]]:
+def _bindings(text: str, strict: bool, lines_before: int = 0) -> Iterator[tuple[str, str, str]]:
     from dotenv.parser import parse_stream
 
     for key, value, (source, line), error in parse_stream(io.StringIO(text)):
         if _COLON_FORM.match(source):
-            yield from _bindings(_COLON_FORM.sub(r"\1=", source), lines_before + line - 1)
-        elif error or (key and (value is None or "\0" in value)):
+            yield from _bindings(_COLON_FORM.sub(r"\1=", source), strict, lines_before + line - 1)
+        elif strict and (error or (key and (value is None or "\0" in value))):
             line += lines_before + source[: len(source) - len(source.lstrip())].count("\n")
             raise ValueError(f"cannot be read at line {line}; write NAME=value, and close quotes")
         elif key:

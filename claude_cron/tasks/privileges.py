@@ -43,6 +43,7 @@ def _privilege(job: Job) -> str | None:
         "bypassPermissions": "bypassPermissions" in modes or has_flag(arguments, *_BYPASSING_FLAGS),
         "secrets": job.secrets or "${" in repr(sent),
         "manage_jobs": job.manage_jobs,
+        "use_credits": job.use_credits,
         "its own settings or claude program, which may set bypassPermissions": job.type == "claude"
         and (
             has_flag(arguments, "--settings")

@@ -10,7 +10,7 @@ from typing import Any, Protocol, cast
 import pexpect
 
 from claude_cron.terminal.escapes import identity, split_unfinished
-from claude_cron.terminal.processes import end_group
+from claude_cron.terminal.processes import EXIT_TIMEOUT, end_group
 from claude_cron.terminal.reactor import Outbox, Reactor
 from claude_cron.terminal.screen import Screen
 
@@ -79,11 +79,11 @@ class Child:
         self.screen.resize(rows, columns)
         self._pty.setwinsize(rows, columns)
 
-    def close(self) -> None:
+    def close(self, exit_timeout: float = EXIT_TIMEOUT) -> None:
         if self._viewer:
             self._viewer.detach()
             self._viewer = None
-        end_group(self._reactor, self.pid)
+        end_group(self._reactor, self.pid, exit_timeout)
         self._reactor.on_readable(self._fd, None)
         self._keys.close()
         self._pty.ptyproc.terminated = True  # the reactor does the reaping

@@ -13,6 +13,7 @@ from claude_cron.terminal.reactor import Reactor
 if TYPE_CHECKING:
     from psutil import Process
 
+EXIT_TIMEOUT = 3  # from SIGTERM to SIGKILL
 LAST_MOMENT = 0.2  # for what is on its way out by itself
 _MOST_ROUNDS = 5
 # Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
@@ -21,7 +22,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _LINUX = sys.platform == "linux"
 
 
-def end_group(reactor: Reactor, group: int, patience: float = 3) -> None:
+def end_group(reactor: Reactor, group: int, patience: float = EXIT_TIMEOUT) -> None:
     """End a process group: politely if it lets us."""
 
     def send(number: int) -> bool:

@@ -3,6 +3,7 @@
 import re
 import termios
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -88,6 +89,35 @@ def test_draft_in_a_claude_that_ends_is_printed(cron, api):
     gate.set()
     terminal.expect("not sent: remember the milk")
     assert terminal.wait() == 0
+
+
+def test_draft_is_printed_after_ctrl_c(cron, api):
+    terminal = cron.terminal("clear", "1h", "go")
+    terminal.expect("run 1 ok")
+    terminal.send("half a thought")
+    terminal.expect("❯ half a thought")
+    terminal.send("\x03")
+    terminal.wait()
+    assert "You had typed, but not sent: half a thought" in terminal.text
+
+
+def test_answer_to_the_users_own_question_is_kept_and_is_no_runs(cron, api):
+    released = threading.Event()
+    api.replies = [say("first"), say("my own answer", gate=released, input_tokens=90_000)]
+    terminal = cron.terminal("clear", "8s", "go", "--max-runs", 2)
+    terminal.expect("run 1 ok")
+    terminal.send("my own question")
+    terminal.expect("❯ my own question")
+    terminal.send("\r")
+    terminal.expect(lambda: len(cron.records()) == 2)  # the tick has come meanwhile
+    released.set()
+    terminal.expect("● my own answer")
+    terminal.wait()
+    assert "Claude answered you:\nmy own answer" in re.sub(" +\n", "\n", terminal.text)
+    first, second = cron.records()
+    assert (second.answer, second.tokens) == ("done", first.tokens)
+    assert second.cost_usd == pytest.approx(first.cost_usd, abs=0.002)
+    assert Path(first.transcript).exists()  # they have written in it, so it is theirs
 
 
 def test_person_can_grant_a_permission(cron, api, home):

@@ -5,7 +5,7 @@ import threading
 import time
 import uuid
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -41,6 +41,16 @@ def usage_limit(resets_at, claim="five_hour"):
     prefix = "anthropic-ratelimit-unified-"
     headers = {"status": "rejected", "reset": str(int(resets_at)), "representative-claim": claim}
     return refuse(429, "rate_limit_error", "Limit", **{prefix + k: v for k, v in headers.items()})
+
+
+def paid_by_credits(reply, resets_at):
+    """The reply as it comes past the plan's limit, for an account with usage credits."""
+    reset = str(int(resets_at))
+    figures = {"status": "rejected", "reset": reset, "representative-claim": "five_hour"}
+    figures |= {"overage-status": "allowed", "5h-utilization": "1.0", "5h-reset": reset}
+    return replace(
+        reply, headers={f"anthropic-ratelimit-unified-{k}": v for k, v in figures.items()}
+    )
 
 
 @dataclass

@@ -1,0 +1,60 @@
+"""What the status line of one TUI process says of cost and limits, and how fresh that is."""
+
+import math
+from time import monotonic
+from typing import Any
+
+from claude_cron.claude.account import Account
+from claude_cron.claude.conversation import Conversation
+
+NEARLY_FULL = 80  # percent of a window, from which one step may well fill it
+_USUAL_DELAY, _LONGEST_DELAY = 0.4, 2  # from a reply to the status line that tells of it
+
+
+class Meter:
+    def __init__(self, account: Account) -> None:
+        self._account = account
+        self.read_at = -math.inf
+        self._reading = self._reading_at_switch = 0.0, 0.0  # when it was written, and its dollars
+        self._dollars_at_step = 0.0
+        self._has_seen_reply = False
+
+    @property
+    def is_connected(self) -> bool:
+        return self.read_at > -math.inf
+
+    @property
+    def may_be_nearly_full(self) -> bool:
+        used = [percent for percent, _ in self._account.windows.values()]
+        return max(used) >= NEARLY_FULL if used else not self._has_seen_reply
+
+    def is_fresh(self, step_ended_at: float) -> bool:
+        """Whether it tells of the step that ended then, or will not any more."""
+        has_moved = self._has_seen_reply and self._reading[1] != self._dollars_at_step
+        if has_moved and self.read_at > step_ended_at:
+            return True
+        return monotonic() - step_ended_at > (_USUAL_DELAY if has_moved else _LONGEST_DELAY)
+
+    def step_begins(self) -> None:
+        self._dollars_at_step = self._reading[1]
+
+    def conversation_begins(self) -> None:
+        self._reading_at_switch = self._reading
+
+    def take(self, at: float, payload: dict[str, Any], conversation: Conversation | None) -> None:
+        for key, name in ("five_hour", "five-hour"), ("seven_day", "weekly"):
+            window = (payload.get("rate_limits") or {}).get(key) or {}
+            if window.get("resets_at"):
+                used = window.get("used_percentage") or 0
+                self._account.windows[name] = used, window["resets_at"]
+        self._has_seen_reply |= bool((payload.get("context_window") or {}).get("current_usage"))
+        if conversation and conversation.id == payload.get("session_id"):
+            self.read_at = monotonic()
+            self._take_cost(at, payload.get("cost") or {}, conversation)
+
+    def _take_cost(self, at: float, cost: dict[str, Any], conversation: Conversation) -> None:
+        """In older releases, the meter runs on through a /clear."""
+        self._reading = at, (total := cost.get("total_cost_usd", 0))
+        read_at, earlier = self._reading_at_switch
+        ran_on = at - cost.get("total_duration_ms", 0) / 1000 < read_at
+        conversation.cost_is(total - earlier if ran_on else total)

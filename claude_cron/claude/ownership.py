@@ -1,0 +1,80 @@
+"""Whether a conversation that we started has become the user's.
+
+`claude -c` during a run opens the run's conversation, and the user can type into our TUI. We
+neither move nor change a conversation that they have open or have written in.
+"""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Set
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from zlib import crc32
+
+from claude_cron.claude.prompts import essence, slash_command
+from claude_cron.claude.settings_files import read_json
+from claude_cron.claude.spool import NOBODY_IS_THERE
+
+_ANY_COMMAND = 0  # a transcript may call a command by another name than was typed
+_COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)")
+_NOT_TYPED = "<", "[Request interrupted", "Another Claude session", NOBODY_IS_THERE
+_SAYS_NOTHING = "/clear", "/compact", "/exit"
+
+
+def fingerprints(prompt: str) -> set[int]:
+    """What tells a prompt of ours in a transcript. A long loop keeps many, so they are small."""
+    marks = {_fingerprint(prompt)}
+    if slash_command(prompt) not in (None, *_SAYS_NOTHING):
+        marks.add(_ANY_COMMAND)
+    return marks
+
+
+def is_users(transcript: Path, sent: Set[int] | None) -> bool:
+    """`sent` is None if the process that knew has died. Then only the first prompt is ours."""
+    if _is_open(transcript):
+        return True
+    prompts = set(_prompts(transcript))
+    return len(prompts) > 1 if sent is None else not prompts <= sent
+
+
+def is_typed(row: dict[str, Any]) -> bool:
+    """Whether a row is a prompt from us or a person, and not one that Claude Code has made."""
+    is_made = row.get("isMeta") or row.get("isCompactSummary") or row.get("ownNote")
+    if is_made or row["type"] != "user" or row.get("promptSource") == "system":
+        return False
+    text = _text(row)
+    if command := _COMMAND.match(text):
+        return command[1] not in _SAYS_NOTHING
+    return text.strip() not in ("", *_SAYS_NOTHING) and not text.startswith(_NOT_TYPED)
+
+
+def _is_open(transcript: Path) -> bool:
+    for path in transcript.parents[2].glob("sessions/*.json"):
+        session = read_json(path)
+        if session.get("sessionId") == transcript.stem:
+            with suppress(OSError, KeyError, TypeError):
+                os.kill(session["pid"], 0)
+                return True
+    return False
+
+
+def _prompts(transcript: Path) -> Iterator[int]:
+    with suppress(OSError), transcript.open("rb") as lines:
+        for line in lines:
+            with suppress(ValueError, KeyError, TypeError):
+                if b'"type":"user"' in line and is_typed(row := json.loads(line)):
+                    text = _text(row)
+                    yield _ANY_COMMAND if _COMMAND.match(text) else _fingerprint(text)
+
+
+def _text(row: dict[str, Any]) -> str:
+    content = row["message"]["content"]
+    if isinstance(content, str):
+        return content
+    return "\n".join(block["text"] for block in content if block["type"] == "text")
+
+
+def _fingerprint(text: str) -> int:
+    return crc32(essence(text).encode(errors="replace"))

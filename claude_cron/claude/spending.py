@@ -1,0 +1,37 @@
+"""When a run has to end for what it would cost: usage credits, or its own cap."""
+
+from claude_cron.claude.account import Account
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Cause, Outcome, Verdict
+from claude_cron.core.times import format_moment
+
+
+def overspent(job: Job, account: Account, now: float) -> Verdict | None:
+    """Why the model may take no further step."""
+    if not job.use_credits and (resets_at := account.full_until(now)):
+        return waits_for_plan(job, resets_at, now)
+    if job.max_run_cost is not None and (account.cost or 0) >= job.max_run_cost:
+        return too_dear(job)
+    return None
+
+
+def too_dear(job: Job) -> Verdict:
+    cap = f"{job.spell('max_run_cost')} (${job.max_run_cost:g})"
+    return Verdict(Cause.RUN_COST, f"the run was ended at {cap}; raise that, or ask for less")
+
+
+def waits_for_plan(job: Job, resets_at: float, now: float) -> Verdict:
+    remedy = f"wait until {format_moment(resets_at, now)}, or set {job.spell('use_credits')}"
+    reason = f"the plan's limit is reached, and only usage credits could pay for more; {remedy}"
+    return Verdict(Cause.CREDITS, reason, resets_at=resets_at, on_credits=True)
+
+
+def with_credits(verdict: Verdict, job: Job, account: Account, now: float) -> Verdict:
+    """The verdict on a turn that came to its end, perhaps with the plan used up."""
+    if verdict.outcome is Outcome.LIMITED or not (resets_at := account.full_until(now)):
+        return verdict
+    verdict = verdict._replace(on_credits=True, resets_at=resets_at)
+    if job.use_credits:
+        return verdict
+    warning = "the plan's limit is reached, and usage credits may have paid for the last reply"
+    return verdict._replace(warnings=(*verdict.warnings, f"{warning}; further runs wait"))

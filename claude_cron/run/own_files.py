@@ -1,0 +1,36 @@
+"""Keeps a run's file tools away from our own files: secrets, other runs' records, and the jobs."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from claude_cron.core.job import Job
+
+PRIVATE = ".env", "config.yaml", "history.db*", "transcripts/**"
+# Whoever can write these decides what runs, with which permissions, and when.
+CONTROLLING = "*.md", "paused", "hold-*.json", "events/**"
+
+
+def with_own_files_denied(job: Job, base: Path) -> Job:
+    rules = [f"Read({pattern})" for pattern in _patterns(base, PRIVATE)]
+    unwritable = PRIVATE if job.manage_jobs else (*PRIVATE, *CONTROLLING)
+    rules += [f"Edit({pattern})" for pattern in _patterns(base, unwritable)]
+    return replace(job, claude_args=(*job.claude_args, f"--disallowedTools={','.join(rules)}"))
+
+
+def _patterns(base: Path, names: tuple[str, ...]) -> Iterator[str]:
+    """Under each path that leads to them, since the folder or a file in it may be a link."""
+    for folder in dict.fromkeys([base.absolute(), base.resolve()]):
+        yield from (f"/{_literal(folder)}/{name}" for name in names)
+    with suppress(OSError), os.scandir(base) as entries:
+        for entry in entries:
+            if entry.is_symlink() and any(map(Path(entry.name).match, names)):
+                yield f"/{_literal(Path(entry.path).resolve())}"
+
+
+def _literal(path: Path) -> str:
+    """These characters mean something in a rule. A `?` stands for any one."""
+    return re.sub(r"[*?\[\]()\\]", "?", str(path))

@@ -1,0 +1,59 @@
+"""config.yaml, which holds the settings for all jobs and loops."""
+
+import re
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from claude_cron.core import kinds
+from claude_cron.core.errors import UserError
+from claude_cron.core.target import Target, parse_targets
+from claude_cron.core.text import MAX_FILE_BYTES, decode
+
+
+class Config(NamedTuple):
+    notify: tuple[Target, ...] = ()
+    max_total_cost_per_day: float | None = None
+
+
+def read_config(base: Path) -> Config:
+    path = base / "config.yaml"
+    try:
+        with path.open("rb") as file:
+            return _parse(decode(file.read(MAX_FILE_BYTES + 1)), path)
+    except (FileNotFoundError, NotADirectoryError):
+        return Config()
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path}:1: {error}") from None
+
+
+def daily_cap(base: Path) -> float | None:
+    """Raises only if the file may mean to set a cap: a mistake in `notify` holds up no run."""
+    try:
+        content = (base / "config.yaml").read_bytes()
+    except OSError:
+        return None
+    return read_config(base).max_total_cost_per_day if b"cost" in content.lower() else None
+
+
+@lru_cache(maxsize=1)
+def _parse(text: str, path: Path) -> Config:
+    from claude_cron.core import front_matter
+
+    text, line = re.sub(r"(?m)^---\s*?$", "", text), 1
+    values: dict[str, Any] = {}
+    try:
+        for entry in front_matter.read(f"---\n{text}\n---").entries:
+            key, line = entry.key.lower().replace("-", "_"), entry.line - 1
+            if key == "notify":
+                values[key] = parse_targets(entry.value or [])
+            elif key == "max_total_cost_per_day":
+                values[key] = None if entry.value is None else kinds.DOLLARS.parse(entry.value)
+            else:
+                known = " and ".join(f"`{name}`" for name in Config._fields)
+                raise ValueError(f"has `{entry.key}`, but its settings are {known}")
+    except front_matter.LineError as error:
+        raise UserError(f"{path}:{error.line - 1}: {error}") from None
+    except ValueError as error:
+        raise UserError(f"{path}:{line}: {error}") from None
+    return Config(**values)

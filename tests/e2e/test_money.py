@@ -1,0 +1,185 @@
+"""Nothing is bought that the user has not asked for."""
+
+import json
+import time
+
+import pytest
+
+from claude_cron.run.modes import GO_ON
+from tests.rig.api import Reply, answer_loops, call, look_around, paid_by_credits, say
+from tests.rig.home import DUMMY_KEY
+
+DRIVERS = pytest.mark.parametrize("driver", ["tui", "print"])
+WAYS = pytest.mark.parametrize("way", ["restart", "restart --driver print", "clear", "compact"])
+MANUAL = "--permission-mode", "default"
+HOLDING = "usage limit: holding for"
+
+
+@pytest.fixture
+def plan(home):
+    home.use_subscription()
+    home.env["CLAUDE_CODE_SUBSCRIPTION_TYPE"] = "max"
+
+
+def past_the_limit(api, reply, seconds=5000):
+    reset = int(time.time()) + seconds
+    api.default = lambda request: (
+        paid_by_credits(reply, reset) if time.time() < reset else say("after the reset")
+    )
+
+
+@WAYS
+def test_run_on_credits_is_interrupted_before_its_next_step(cron, api, plan, way):
+    past_the_limit(api, look_around())
+    loop = cron.loop(*way.split(), "0.1", "go")
+    loop.expect(lambda: HOLDING in loop.err)
+    assert [(run["outcome"], run["cause"]) for run in loop.stop().runs] == [("limited", "credits")]
+    assert "--use-credits" in loop.runs[0]["reason"]
+    assert len(api.requests) == 1
+
+
+@DRIVERS
+def test_credits_end_a_run_without_hooks_too(cron, home, api, plan, driver):
+    home.write_settings(disableAllHooks=True)
+    past_the_limit(api, call("Bash", command="sleep 3"))
+    assert cron.run("go", "--driver", driver, *MANUAL)["cause"] == "credits"
+    assert len(api.requests) <= 2
+
+
+@DRIVERS
+def test_credits_end_a_turn_that_a_stop_hook_keeps_going(cron, home, api, plan, driver):
+    objection = {"type": "command", "command": "echo more >&2; exit 2"}
+    home.write_settings(hooks={"Stop": [{"hooks": [objection]}]})
+    past_the_limit(api, say("done", delay=2))
+    assert cron.run("go", "--driver", driver)["cause"] == "credits"
+    assert len(api.requests) <= 2
+
+
+def test_interrupted_run_goes_on_after_the_reset(cron, api, plan):
+    past_the_limit(api, look_around(), seconds=15)
+    loop = cron.loop("restart", "0.1", "go", "--max-runs", 2).wait()
+    assert loop.outcomes == ["limited", "ok"]
+    assert (len(api.requests), api.requests[1].prompt) == (2, GO_ON.text)
+
+
+@WAYS
+def test_last_reply_on_credits_stands_and_everything_then_holds(cron, api, plan, way):
+    past_the_limit(api, say("all done"))
+    loop = cron.loop(*way.split(), "0.1", "go")
+    loop.expect(lambda: HOLDING in loop.err)
+    (run,) = loop.stop().runs
+    assert (run["outcome"], run["answer"]) == ("ok", "all done")
+    assert "usage credits" in run["warnings"][0]
+    assert cron.run("by hand")["cause"] == "credits"
+    assert (len(api.requests), api.compactions) == (1, [])
+
+
+def test_loop_inside_does_not_fire_on_credits(cron, api, plan):
+    answer_loops(api)
+    schedule = api.default
+    api.default = lambda request: (
+        paid_by_credits(say("ok"), time.time() + 5000)
+        if request.tool_results
+        else schedule(request)
+    )
+    loop = cron.loop("clear", "1h", "/loop 1m tick", *MANUAL)
+    loop.expect(lambda: HOLDING in loop.err)
+    assert (loop.outcomes, cron.claudes()) == (["limited"], [])
+
+
+@DRIVERS
+def test_use_credits_opts_in_and_lifts_no_hold(cron, api, plan, driver):
+    past_the_limit(api, look_around())
+    assert cron.run("go")["outcome"] == "limited"
+    reset = time.time() + 5000
+    api.replies = [paid_by_credits(each, reset) for each in [look_around(), say("bought")] * 2]
+    opted_in = cron.loop(
+        "restart", "0.1", "go", "--use-credits", "--driver", driver, "--max-runs", 2
+    )
+    assert opted_in.wait().outcomes == ["ok", "ok"]
+    assert cron.run("go")["outcome"] == "limited"
+    assert len(api.requests) == 5
+
+
+def test_job_with_a_token_of_its_own_holds_only_itself(cron, api, plan):
+    past_the_limit(api, look_around())
+    cron.job("own", "go", type="claude", env={"CLAUDE_CODE_OAUTH_TOKEN": "another-dummy"})
+    assert [cron.execute("own")["cause"] for _ in range(2)] == ["credits"] * 2
+    assert len(api.requests) == 1
+    api.default = lambda request: say("done")
+    assert cron.run("go")["outcome"] == "ok"
+
+
+def test_answer_that_quotes_the_notice_holds_nothing(cron, api, plan):
+    api.default = lambda request: say("```\n" + " " * 40 + "You're now using usage credits\n```")
+    loop = cron.loop("clear", "0.1", "go", "--max-runs", 2).wait()
+    assert [run["warnings"] for run in loop.runs] == [[], []]
+
+
+@pytest.mark.since("2.1.358")
+def test_fast_mode_needs_use_credits(cron, home, api):
+    home.write_settings(fastMode=True)
+    home.env["CLAUDE_CODE_SKIP_FAST_MODE_ORG_CHECK"] = "1"
+    cron.run("go")
+    cron.run("go", "--use-credits")
+    assert [request.body.get("speed") for request in api.requests] == [None, "fast"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "payer"),
+    [
+        ({"env": {"ANTHROPIC_API_KEY": DUMMY_KEY}}, "the API key in ANTHROPIC_API_KEY pays"),
+        ({"env": {"ANTHROPIC_AUTH_TOKEN": DUMMY_KEY}}, "the token in ANTHROPIC_AUTH_TOKEN pays"),
+        ({"apiKeyHelper": f"echo {DUMMY_KEY}"}, "the key from `apiKeyHelper` pays"),
+    ],
+    ids=["key", "token", "helper"],
+)
+def test_payer_from_the_settings_is_named(cron, home, plan, settings, payer):
+    home.write_settings(**settings)
+    for said in cron("run", "go").err, cron("doctor").out, cron.daemon().err:
+        assert payer in said
+        assert DUMMY_KEY not in said
+
+
+@WAYS
+def test_max_run_cost_ends_a_run_in_mid_turn(cron, api, way):
+    api.default = lambda request: Reply(tool="Read", input={"file_path": "x"}, input_tokens=10_000)
+    flags = "--model", "opus", "--max-run-cost", 0.1, "--max-runs", 1
+    (run,) = cron.loop(*way.split(), "1h", "go", *flags).wait().runs
+    assert (run["outcome"], run["cause"]) == ("failed", "run_cost")
+    assert 0.1 <= run["cost_usd"] < 0.16
+
+
+@DRIVERS
+def test_run_whose_last_reply_passes_max_run_cost_stands(cron, api, driver):
+    api.replies = [say("dear", input_tokens=100_000)]
+    run = cron.run("go", "--max-run-cost", 0.01, "--driver", driver)
+    assert (run["outcome"], run["answer"]) == ("ok", "dear")
+
+
+def test_max_run_cost_is_refused_where_it_cannot_be_kept(cron, home, api):
+    home.write_settings(disableAllHooks=True)
+    assert "needs hooks" in cron("run", "go", "--max-run-cost", 1).err
+    assert not api.requests
+
+
+def test_daily_cap_counts_all_jobs_and_loops_together(cron, home, api):
+    home.write(".claude/cron/config.yaml", "max_total_cost_per_day: $0.60\n")
+    api.default = lambda request: say("dear", input_tokens=100_000)  # from 0.30 to 0.59
+    cron.run("by hand")
+    loop = cron.loop("restart", "0.1", "go")
+    loop.expect(lambda: "`max_total_cost_per_day`: holding" in loop.err)
+    cron.job("claude", "go", type="claude", every="1s")
+    cron.job("script", "true", every="1s")
+    daemon = cron.daemon()
+    daemon.expect(lambda: "ok" in cron.outcomes("script"))
+    daemon.expect(lambda: "in config.yaml is spent" in cron("status").out)
+    assert len(api.requests) == 2
+
+
+def test_daily_cap_that_cannot_be_read_holds_runs(cron, home, api):
+    home.write(".claude/cron/config.yaml", "max_total_cost_per_day: plenty\n")
+    cron.job("claude", "go", type="claude", every="1s")
+    cron.daemon().expect(lambda: "is queued: held" in cron("status").out)
+    assert "config.yaml:1" in json.dumps(cron("doctor").out)
+    assert not api.requests
