@@ -18,9 +18,11 @@ from claude_cron.core.record import Run
 from claude_cron.store import inquiry
 from claude_cron.store.agenda import GATED_AT, Agenda
 from claude_cron.store.deliveries import Deliveries
+from claude_cron.store.history import History
 
 _LAST_QUEUED = "last queued"
 _LARGEST_COMPARED = 1 << 22
+_MOST_EXCUSED = 3
 _LONG_RUN = 2  # seconds, at the least
 
 
@@ -51,8 +53,15 @@ def runs_at_work(agenda: Agenda, since: float) -> list[Run]:
 
 
 def possible_causes(job: str, runs: Collection[Run]) -> list[Run]:
-    """Another job's run that no event has started is in no cycle, and is left out."""
-    return [run for run in runs if run.event or run.job == job]
+    """Of the runs that were at work, those that lead back to the job.
+
+    If none does, all that an event has started: one of them may be in a cycle's first round.
+    """
+    return [run for run in runs if _leads_back(job, [run])] or [run for run in runs if run.event]
+
+
+def _leads_back(job: str, runs: Collection[Run]) -> bool:
+    return any(each.job == job for each in lineage.ancestors_through(runs))
 
 
 def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run]:
@@ -61,15 +70,49 @@ def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run
     A person may well save during each run of a slow job. If it is a cycle after all, the slow job
     meets the brake.
     """
-    if not any(run.outcome is Outcome.RUNNING and run.job != job for run in causes):
-        return list(causes)
-    usual = max((run.duration_s for run in agenda.history.latest(2, job, ran=True)), default=0)
-    long_ago = time.time() - 2 * usual - _LONG_RUN
-    return [
-        run
-        for run in causes
-        if run.job == job or run.outcome is not Outcome.RUNNING or run.started_at > long_ago
-    ]
+
+    def duration(name: str) -> float:
+        return max((run.duration_s for run in agenda.history.latest(2, name, ran=True)), default=0)
+
+    def is_slow(run: Run) -> bool:
+        if run.job == job or run.outcome is not Outcome.RUNNING:
+            return False
+        return max(time.time() - run.started_at, duration(run.job)) > 2 * duration(job) + _LONG_RUN
+
+    return [run for run in causes if not is_slow(run)]
+
+
+class CoincidenceFilter:
+    """Excuses the runs of jobs whose last run left a watch's files alone.
+
+    A person who saves often is bound to hit some runs, but a cycle writes with each of them. So
+    that no cycle can hide this way, only a few are excused between changes that no run overlaps.
+    """
+
+    def __init__(self, history: History) -> None:
+        self._history, self._since = history, time.time()
+        self._overlapping: dict[str, list[int | None]] = {}  # each job's last two that met a change
+        self._excused: set[int | None] = set()
+
+    def causes(self, runs: list[Run]) -> list[Run]:
+        """Of the runs that were at work during a change, all or none."""
+        for run in runs:
+            if run.id not in (known := self._overlapping.get(run.job, [])):
+                self._overlapping[run.job] = [*known[-1:], run.id]
+        if not runs:
+            self._excused.clear()
+        excused = self._excused | {run.id for run in runs}
+        if len(excused) > _MOST_EXCUSED or not all(map(self._follows_quiet_run, runs)):
+            return runs
+        self._excused = excused
+        return []
+
+    def _follows_quiet_run(self, run: Run) -> bool:
+        clauses = "WHERE job = ? AND id < ? ORDER BY id DESC LIMIT 1"
+        last = next(self._history.select(clauses, run.job, run.id), None)
+        if not last or last.outcome is Outcome.SKIPPED or last.started_at < self._since:
+            return False
+        return last.id not in self._overlapping[run.job]
 
 
 class EchoFilter:
@@ -80,7 +123,7 @@ class EchoFilter:
         self._contents: dict[str, int | None] = {}
 
     def news(self, paths: list[str], causes: Collection[Run]) -> list[str]:
-        if all(each.job != self._job for each in lineage.ancestors_through(causes)):
+        if not _leads_back(self._job, causes):
             self._contents = {}
             return paths
         contents = {path: _content(path) for path in paths}

@@ -20,6 +20,7 @@ from claude_cron.daemon.watching import Change, Place, Watcher
 from claude_cron.notify import targets
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.deliveries import Deliveries
+from claude_cron.store.history import History
 
 LATEST_HEARD = 5  # seconds after a change; a file that was moved here has an older time
 LOOK_AGAIN = 1  # a run that another process started tells us nothing when it ends
@@ -29,9 +30,10 @@ _DRAFT = re.compile(r"/\.([^/]+)\.\d+\.tmp$")  # of a file that is replaced whol
 class _Watch:
     """One job's watched files, and the changes to them."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, history: History) -> None:
         self.job, self.globs = job, Globs(job.watch, job.workdir)
         self.echoes = echoes.EchoFilter(job.name)
+        self.coincidences = echoes.CoincidenceFilter(history)
         self.causes: list[Run] = []  # our runs that may have made the latest change
         self.heard_at = 0.0
         self.changes: dict[str, str] = {}  # that no run is queued for yet
@@ -69,7 +71,7 @@ class FileTrigger:
             if (old := known.get(name)) and old.job is job:
                 self._watches[name] = old
             elif job.watch:
-                self._watches[name] = watch = _Watch(job)
+                self._watches[name] = watch = _Watch(job, self._agenda.history)
                 if old:
                     watch.changes, watch.heard_at = old.changes, old.heard_at
                     watch.causes = old.causes
@@ -96,7 +98,8 @@ class FileTrigger:
                 if paths not in writers:
                     writers[paths] = self._writers(paths)
                 watch.heard_at = self._watcher.heard_at
-                watch.causes = echoes.possible_causes(watch.job.name, writers[paths])
+                possible = echoes.possible_causes(watch.job.name, writers[paths])
+                watch.causes = watch.coincidences.causes(possible)
 
     def _writers(self, paths: frozenset[str]) -> list[Run]:
         """Our runs that may have made the latest of these changes."""

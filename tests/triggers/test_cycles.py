@@ -19,6 +19,7 @@ from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox
 from tests.rig.home import CLAUDE_CRON
 from tests.rig.receivers import Web
+from tests.rig.user import eventually
 
 ASKS_FOR = """#!{python}
 import anyio, os
@@ -155,8 +156,10 @@ class Simulation:
         return run
 
     def end(self, run):
-        run.outcome, run.started_at = Outcome.OK, run.started_at - 1  # well before the next write
+        run.outcome, run.duration_s = Outcome.OK, time.time() - run.started_at
         self.agenda.history.save(run)
+        clock = self.folder / "clock"  # a file's time is coarse, and the next has to be later
+        eventually(lambda: clock.touch() or clock.stat().st_ctime > run.ended_at)
         self._attend()
 
     def run(self, job, writes):
@@ -200,6 +203,35 @@ def test_saves_between_runs_never_wait(tmp_path):
         assert not waiting(jobs.agenda)
         jobs.run("build", writes="built")
         jobs.run("publish", writes="published")
+
+
+def test_saves_that_happen_to_hit_one_run_or_another_never_wait(tmp_path):
+    jobs = Simulation(tmp_path, build="source", pack="built", publish="packed")
+    stages = {"build": "built", "pack": "packed", "publish": "published"}
+    for hit in [None, "publish", "pack", "publish"] * 3:
+        if not jobs.agenda.queued("build"):
+            jobs.write("source")
+        for job, output in stages.items():
+            assert not waiting(jobs.agenda)
+            run = jobs.begin(job)
+            jobs.write(output)
+            if job == hit:
+                jobs.write("source")
+            jobs.end(run)
+
+
+def test_a_cycle_whose_job_writes_only_every_other_time_is_braked(tmp_path):
+    jobs = Simulation(tmp_path, a="a.txt", b="b.txt")
+    jobs.write("a.txt")
+    for _ in range(7):
+        if waiting(jobs.agenda):
+            break
+        first = jobs.begin("a")
+        for written in "elsewhere", "a.txt":
+            jobs.write("b.txt")
+            jobs.run("b", writes=written)
+        jobs.end(first)
+    assert waiting(jobs.agenda)
 
 
 def test_saves_during_slow_runs_of_a_later_stage_do_not_hold_up_the_first(tmp_path):
