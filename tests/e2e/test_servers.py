@@ -10,6 +10,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
+from tests.rig.api import call
 from tests.rig.user import OnTerminal, eventually
 
 TMUX = "tmux -S ../tmux.socket -f /dev/null"
@@ -99,6 +100,18 @@ def test_the_users_session_in_a_runs_tmux_stays(cron, shell, ending):
         assert "tmux" not in warning
     assert sleepers(cron) == ["222", "223"]
     shell(f"{TMUX} has-session -t mine")
+
+
+def test_the_users_session_in_a_tmux_that_claude_started_stays(cron, api, shell):
+    needs("tmux")
+    command = f"{TMUX} new -d 'sleep 111'; touch begun; until [ -e go ]; do sleep 0.02; done"
+    api.replies = [call("Bash", command=command, description="d")]
+    running = cron.start("run", "go", "--json", "--allowed-tools", "Bash")
+    running.expect((cron.home.project / "begun").exists)
+    shell(f"{TMUX} new-session -d -s mine 'sleep 222'")
+    (warning,) = finish(cron, running)
+    assert "(sleep); --keep-processes" in warning
+    assert sleepers(cron) == ["222"]
 
 
 def test_the_users_window_in_a_runs_screen_stays(cron, shell):
