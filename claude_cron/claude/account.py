@@ -23,6 +23,7 @@ _LOCAL_OUTPUT = re.compile(r"<local-command-std(out|err)>(.*)</local-command-std
 _SKIPPED_STEP = re.compile(r"\[(shell command (?:not run|execution disabled)[^.\]]*)")
 _REFUSAL_WORDS = NOBODY_IS_THERE, "Permission to use ", "The user doesn't want to proceed"
 _DENIED_FILE = "is denied by your permission settings"
+_DENIED_AGENT = "has been denied by permission rule"
 _FIRST_TO_MARK_DENIALS = 2, 1, 239
 
 
@@ -257,6 +258,8 @@ class Account:
 
     def _is_denial(self, tool: str, block: Row, row: Row) -> bool:
         words = str(block.get("content"))
+        if tool == "Agent" and _DENIED_AGENT in words:
+            return True
         if words.startswith("<tool_use_error>"):  # refused before any check of its permission
             is_disabled = f"{tool} is disabled" in words and tool not in tools.SCHEDULERS
             return is_disabled or _DENIED_FILE in words

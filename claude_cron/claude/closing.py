@@ -25,15 +25,17 @@ def exit_timeout(settings: Layer, env: Mapping[str, str]) -> float:
     return EXIT_TIMEOUT + budget
 
 
+def may_have_async_hooks(settings: Layer) -> bool:
+    return '"async' in json.dumps(settings.get("hooks")) or bool(settings.get("enabledPlugins"))
+
+
 def await_async_hooks(reactor: Reactor, settings: Layer, leader: int, after: float) -> bool:
     """Wait for the hooks that began that long after the process, which would kill them as it exits.
 
     False if one has outlasted its time.
     """
-    hooks = section(settings, "hooks")
-    if '"async' not in json.dumps(hooks) and not settings.get("enabledPlugins"):
-        return True
-    timeout = max([_ASYNC_TIMEOUT, *(t for event in hooks for t in _timeouts(settings, event))])
+    stated = [each for event in section(settings, "hooks") for each in _timeouts(settings, event)]
+    timeout = max([_ASYNC_TIMEOUT, *stated])
     return reactor.wind_down(lambda: not _has_running_hook(leader, after), timeout, poll=0.05)
 
 

@@ -153,14 +153,19 @@ class Tui:
         if not (session.is_at_rest and session.alive):
             return EXIT_TIMEOUT
         host, settings = self._host, self._settings.files.merged
-        session.signals.read_transcript()
-        # What began before the model's first reply has had its time, or is meant to run for ever.
-        first_reply = max(self.account.first_reply_at - session.launched_at, 0)
-        has_finished = closing.await_async_hooks(
-            host.reactor, settings, session.child.pid, first_reply
-        )
-        if not (has_finished or host.reactor.stopped_by):
-            host.log.warn("an async hook of yours ran on for too long, and was ended")
+
+        def has_replied() -> bool:
+            session.signals.read_transcript()
+            return bool(self.account.first_reply_at)
+
+        if closing.may_have_async_hooks(settings) and host.reactor.wind_down(has_replied, 2):
+            # What began before the first reply has had its time, or is meant to run for ever.
+            after = self.account.first_reply_at - session.launched_at
+            has_finished = closing.await_async_hooks(
+                host.reactor, settings, session.child.pid, after
+            )
+            if not (has_finished or host.reactor.stopped_by):
+                host.log.warn("an async hook of yours ran on for too long, and was ended")
         return closing.exit_timeout(settings, host.env)
 
     def _launch(self, prompt: Prompt) -> None:

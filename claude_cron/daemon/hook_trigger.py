@@ -1,19 +1,24 @@
 """`hook`: runs for events in the user's own Claude Code."""
 
+import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from claude_cron.claude.user_hooks import is_out_of_reach, read_event, unheard
+from claude_cron.core.events import Event
 from claude_cron.core.job import Job
 from claude_cron.core.record import Run
+from claude_cron.core.redaction import Redactor
 from claude_cron.daemon import echoes
 from claude_cron.daemon.triggers import offer
 from claude_cron.daemon.watching import Watcher
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.inbox import Inbox
+from claude_cron.store.secrets import sensitive_values
 
 LATEST_READ = 1  # seconds from a hook to our reading of its event
 SESSIONS_KEPT = 1000
+_PATHS = "file_path", "file_paths", "cwd", "transcript_path"
 
 
 class HookTrigger:
@@ -38,11 +43,20 @@ class HookTrigger:
         self._watcher.take()
         for payload in self._inbox.take():
             event = read_event(str(payload.get("hook_event_name")), payload, now)
+            event = self._without_secrets(event)
             runs = self._runs_behind(event.get("session_id"), now)
             for job in self._jobs:
                 if job.hook and job.hook.matches(event) and not is_out_of_reach(job, event):
                     causes = echoes.possible_causes(job.name, runs)
                     offer(self._agenda, job, "hook", event, now, causes)
+
+    def _without_secrets(self, event: Event) -> Event:
+        """The event is stored with its run. Its paths stay whole, or the job could not work."""
+        redact = Redactor(sensitive_values(self._base, os.environ))
+        return {
+            name: text if name in _PATHS else redact.only_if_found(text)
+            for name, text in event.items()
+        }
 
     def _runs_behind(self, session: str | None, now: float) -> list[Run]:
         """The runs that may have caused an event, by starting a Claude Code without our mark.

@@ -42,6 +42,8 @@ _CAUSES = """
     ALTER TABLE runs ADD COLUMN model TEXT;
     ALTER TABLE runs ADD COLUMN worked_in TEXT NOT NULL DEFAULT '';
     ALTER TABLE runs ADD COLUMN exit_code INTEGER;
+    ALTER TABLE runs ADD COLUMN from_flags INTEGER NOT NULL DEFAULT 0;
+    UPDATE runs SET from_flags = 1 WHERE trigger = 'loop';
     UPDATE runs SET exit_code = CAST(substr(reason, 35) AS INTEGER)
         WHERE reason GLOB 'the script ended with exit status *';
     UPDATE runs SET cause = CASE outcome
@@ -100,9 +102,4 @@ _CAUSES = """
         END
 """
 
-_FROM_FLAGS = """
-    ALTER TABLE runs ADD COLUMN from_flags INTEGER NOT NULL DEFAULT 0;
-    UPDATE runs SET from_flags = 1 WHERE trigger = 'loop'
-"""
-
-MIGRATIONS = _FIRST_TABLES, _CAUSES, _FROM_FLAGS
+MIGRATIONS = _FIRST_TABLES, _CAUSES

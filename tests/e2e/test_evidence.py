@@ -101,6 +101,7 @@ def test_next_run_starts_in_the_jobs_own_mode_and_folder(cron, home, api, mode, 
     assert api.requests[-1].mentions("What happened so far") == (mode == "compact")
 
 
+@pytest.mark.since("2.1.239")
 @RESETS
 def test_needed_server_that_dies_between_runs_is_missed(cron, home, api, mode):
     entry = ledger.server()
@@ -114,6 +115,7 @@ def test_needed_server_that_dies_between_runs_is_missed(cron, home, api, mode):
     assert [run["cause"] for run in loop.runs] == ["verified", "mcp_server"]
 
 
+@pytest.mark.since("2.1.358")
 def test_run_ends_when_its_loop_has_nothing_scheduled_any_more(cron, api):
     wakeup = {"delaySeconds": 600, "prompt": "/loop tick", "reason": "r", "noop": False}
     api.replies = [call("ScheduleWakeup", **wakeup), say("scheduled")]

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -24,7 +25,12 @@ def detach(prefix=""):
 
 
 def detached(cron):
-    return [each for each in cron.processes() if DETACH in each.cmdline()]
+    found = []
+    for process in cron.processes():
+        with suppress(psutil.NoSuchProcess):  # such as the status line's
+            if DETACH in process.cmdline():
+                found.append(process)
+    return found
 
 
 @pytest.mark.parametrize("prefix", ["", "env -i HOME=$HOME"], ids=["setsid", "empty environment"])

@@ -2,7 +2,6 @@
 
 import re
 import termios
-import threading
 from pathlib import Path
 
 import pytest
@@ -102,15 +101,12 @@ def test_draft_is_printed_after_ctrl_c(cron, api):
 
 
 def test_answer_to_the_users_own_question_is_kept_and_is_no_runs(cron, api):
-    released = threading.Event()
-    api.replies = [say("first"), say("my own answer", gate=released, input_tokens=90_000)]
+    api.replies = [say("first"), say("my own answer", delay=9, input_tokens=90_000)]
     terminal = cron.terminal("clear", "8s", "go", "--max-runs", 2)
     terminal.expect("run 1 ok")
     terminal.send("my own question")
     terminal.expect("❯ my own question")
     terminal.send("\r")
-    terminal.expect(lambda: len(cron.records()) == 2)  # the tick has come meanwhile
-    released.set()
     terminal.expect("● my own answer")
     terminal.wait()
     assert "Claude answered you:\nmy own answer" in re.sub(" +\n", "\n", terminal.text)

@@ -101,6 +101,7 @@ CASES = {
         | decides("PermissionRequest", decision={"behavior": "deny", "interrupt": True}),
         replies=[TOUCH],
         flags=MANUAL,
+        since=NEWEST,
     ),
     "Stop always blocks": Case(
         "hook", "overrode it: tests fail", settings=hook("Stop", "echo tests fail >&2; exit 2")
@@ -295,3 +296,14 @@ CASES = {
         stand_in={"classifier": lambda request: refuse(400, "invalid_request_error", "down")},
     ),
 }
+# Older releases lack the feature, or give no sign of it.
+for name in (
+    "goal without hooks",
+    "classifier blocks",
+    "classifier is down",
+    "hook denies",
+    "hook asks",
+    "only managed rules",
+    "prompt blocked",
+):
+    CASES[name].since = "2.1.239"
