@@ -75,6 +75,6 @@ class Budget:
 
     def _needs_reading(self, signals: Signals) -> bool:
         """The status line takes a moment, so a step waits for it only where it may matter."""
-        if not signals.meter.is_connected:
+        if signals.meter.is_absent:
             return False
         return self._job.max_run_cost is not None or signals.meter.may_be_nearly_full

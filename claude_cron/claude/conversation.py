@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.claude.account import Account, Row, timestamp
+from claude_cron.claude.ownership import fingerprint_of_row, is_typed
 
 _BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
 
@@ -19,6 +20,7 @@ class Conversation:
         self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
         self.sent: set[int] = set()  # the fingerprints of our prompts in it
+        self._is_joined = False  # the user has written in it
         self._account = account
         self._offsets: dict[str, int] = {}  # by file name, as entering a worktree moves the files
         self._cost = 0.0
@@ -56,7 +58,7 @@ class Conversation:
         """
         self._kept_for = kept_for
         with suppress(OSError, ValueError):
-            if self.ours and self.path:
+            if self.ours and self.path and not self._is_joined:
                 others = set(self.path.parent.glob("*.jsonl")) - {self.path}
                 newest = max(path.stat().st_mtime for path in others)
                 if time.time() - newest < kept_for / 2:
@@ -80,6 +82,8 @@ class Conversation:
         if row.get("type") == "cost-state":
             self.cost_is(row["totalCostUSD"])
         elif not self._in_the_past:
+            if not agent and is_typed(row) and fingerprint_of_row(row) not in self.sent:
+                self._is_joined = True
             self._account.add(row, agent)
 
     def _new_rows(self, path: Path) -> Iterator[Row]:

@@ -33,12 +33,9 @@ class ServerLog:
         self._path: Path | None = None
         self._offset = 0
         self._stderr = ""
+        self.was_started = False
         self.connected_at: float | None = None
         self.failure = ""
-
-    @property
-    def exists(self) -> bool:
-        return self._path is not None
 
     @property
     def is_settled(self) -> bool:
@@ -57,13 +54,14 @@ class ServerLog:
     def _add(self, entry: Entry) -> None:
         text = str(entry.get("error") or entry.get("debug"))
         if text.startswith("Starting connection"):  # again, if the server has died
-            self.connected_at, self._stderr = None, ""
+            self.was_started, self.connected_at, self._stderr = True, None, ""
         elif text.startswith("Successfully connected"):
             self.connected_at = datetime.fromisoformat(entry["timestamp"]).timestamp()
             self.failure = ""
         elif text.startswith("Server stderr: "):
             self._stderr = text.strip().removeprefix("Server stderr: ").splitlines()[-1]
         elif not self.connected_at and (failure := _FAILURE.match(text)):
+            self.was_started = True
             self.failure = one_line(self._stderr or text[failure.end() :])
 
     def _find(self) -> Path | None:

@@ -22,7 +22,7 @@ from claude_cron.core.outcome import Cause, Verdict
 from claude_cron.terminal.reactor import Reactor
 
 START_TIMEOUT = 30 + WRITE_DELAY
-LOG_TIMEOUT = 5  # a server with no log by then is not configured
+LOG_TIMEOUT = 5  # a server that is not started by then is not configured
 _POLL = 0.05
 
 
@@ -53,6 +53,11 @@ class NeededServers:
                 path.unlink(missing_ok=True)
             self._release_when_settled()
 
+    @property
+    def env(self) -> dict[str, str]:
+        """With its cache of their tools, Claude Code would not try a server before its first use."""
+        return {"MCP_DISCOVERY_CACHE": "0"} if self._logs else {}
+
     def hooks(self) -> Hooks:
         if not self._logs:
             return {}
@@ -80,7 +85,7 @@ class NeededServers:
         for log in self._logs:
             log.read()
             has_died = plain_name(log.name) in map(plain_name, account.surroundings.failed_servers)
-            if not log.exists and not has_died:
+            if not log.was_started and not has_died:
                 warnings.append(not_configured(log.name, self._job))
             elif has_died or not log.connected_at or log.connected_at > needed_by:
                 why = f"cannot start: {log.failure}" if log.failure else "was not up when needed"
@@ -98,7 +103,7 @@ class NeededServers:
             self._session_id = json.loads(self._awaited.read_bytes())["session_id"]
             waited = time.time() - self._awaited.stat().st_mtime
             if all(_is_decided(log, waited) for log in self._logs):
-                if any(log.exists and not log.connected_at for log in self._logs):
+                if any(log.was_started and not log.connected_at for log in self._logs):
                     self._failed.touch()
                 self._settled.touch()
                 self._released_at = time.time()
@@ -114,4 +119,4 @@ class NeededServers:
 
 def _is_decided(log: ServerLog, waited: float) -> bool:
     log.read()
-    return log.is_settled or waited > (START_TIMEOUT if log.exists else LOG_TIMEOUT)
+    return log.is_settled or waited > (START_TIMEOUT if log.was_started else LOG_TIMEOUT)

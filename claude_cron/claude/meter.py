@@ -9,19 +9,21 @@ from claude_cron.claude.conversation import Conversation
 
 NEARLY_FULL = 80  # percent of a window, from which one step may well fill it
 _USUAL_DELAY, _LONGEST_DELAY = 0.4, 2  # from a reply to the status line that tells of it
+_FIRST_READING_TIMEOUT = 10
 
 
 class Meter:
     def __init__(self, account: Account) -> None:
         self._account = account
-        self.read_at = -math.inf
+        self.read_at, self._began_at = -math.inf, monotonic()
         self._reading = self._reading_at_switch = 0.0, 0.0  # when it was written, and its dollars
         self._dollars_at_step = 0.0
         self._has_seen_reply = False
 
     @property
-    def is_connected(self) -> bool:
-        return self.read_at > -math.inf
+    def is_absent(self) -> bool:
+        """Managed settings can put another status line in the place of ours."""
+        return self.read_at == -math.inf and monotonic() - self._began_at > _FIRST_READING_TIMEOUT
 
     @property
     def may_be_nearly_full(self) -> bool:

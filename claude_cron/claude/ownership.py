@@ -19,7 +19,13 @@ from claude_cron.claude.spool import NOBODY_IS_THERE
 
 _ANY_COMMAND = 0  # a transcript may call a command by another name than was typed
 _COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)")
-_NOT_TYPED = "<", "[Request interrupted", "Another Claude session", NOBODY_IS_THERE
+_NOT_TYPED = (
+    "<",
+    "[Request interrupted",
+    "Another Claude session",
+    "Operation stopped by hook",
+    NOBODY_IS_THERE,
+)
 _SAYS_NOTHING = "/clear", "/compact", "/exit"
 
 
@@ -42,12 +48,17 @@ def is_users(transcript: Path, sent: Set[int] | None) -> bool:
 def is_typed(row: dict[str, Any]) -> bool:
     """Whether a row is a prompt from us or a person, and not one that Claude Code has made."""
     is_made = row.get("isMeta") or row.get("isCompactSummary") or row.get("ownNote")
-    if is_made or row["type"] != "user" or row.get("promptSource") == "system":
+    if is_made or row.get("type") != "user" or row.get("promptSource") == "system":
         return False
     text = _text(row)
     if command := _COMMAND.match(text):
         return command[1] not in _SAYS_NOTHING
     return text.strip() not in ("", *_SAYS_NOTHING) and not text.startswith(_NOT_TYPED)
+
+
+def fingerprint_of_row(row: dict[str, Any]) -> int:
+    text = _text(row)
+    return _ANY_COMMAND if _COMMAND.match(text) else _fingerprint(text)
 
 
 def _is_open(transcript: Path) -> bool:
@@ -63,10 +74,10 @@ def _is_open(transcript: Path) -> bool:
 def _prompts(transcript: Path) -> Iterator[int]:
     with suppress(OSError), transcript.open("rb") as lines:
         for line in lines:
-            with suppress(ValueError, KeyError, TypeError):
-                if b'"type":"user"' in line and is_typed(row := json.loads(line)):
-                    text = _text(row)
-                    yield _ANY_COMMAND if _COMMAND.match(text) else _fingerprint(text)
+            if b'"type":"user"' in line and b'"tool_result"' not in line:
+                with suppress(ValueError, KeyError, TypeError):
+                    if is_typed(row := json.loads(line)):
+                        yield fingerprint_of_row(row)
 
 
 def _text(row: dict[str, Any]) -> str:

@@ -60,7 +60,7 @@ class Printer:
             if job.max_run_cost:
                 command.append(f"--max-budget-usd={job.max_run_cost}")
             try:
-                judged = servers.check(self._run(command, prompt, timeout), account)
+                judged = servers.check(self._run(command, servers.env, prompt, timeout), account)
                 judged = spending.with_credits(judged, job, account, time.time())
             except _Overspent as overspent:
                 (judged,) = overspent.args
@@ -81,9 +81,13 @@ class Printer:
             self._gate = None  # the rest of its output is still to be read
             raise _Overspent(overspent)
 
-    def _run(self, command: list[str], prompt: Prompt, timeout: float) -> Verdict:
+    def _run(
+        self, command: list[str], more_env: dict[str, str], prompt: Prompt, timeout: float
+    ) -> Verdict:
         job, host = self._job, self._host
-        env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
+        env = (
+            program.environment(host.env, asks_for_loop(job, host.env), job.use_credits) | more_env
+        )
         if not program.names_conversation(job):
             self._conversation = Conversation(str(uuid.uuid4()), True, self._account)
             host.claim(self._conversation.glob(program.config_dir(env)))

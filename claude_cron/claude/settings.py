@@ -63,6 +63,12 @@ class Settings:
             return "the wrapper's --settings leaves no room for ours; move it to `claude_args`"
         return None
 
+    def why_no_meter(self) -> str | None:
+        """What keeps our status line, which is told the cost, from running."""
+        if self.files.managed.get("statusLine"):
+            return "the managed settings have a status line of their own"
+        return self.why_no_hooks()
+
     def _with_hooks(self, *ours: Hooks) -> dict[str, Any]:
         hooks = dict(section(self.files.given, "hooks"))
         # Where only managed rules may allow a tool, no hook of ours may either.

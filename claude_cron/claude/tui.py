@@ -44,8 +44,8 @@ class Tui:
         self._limits = Limits(job.timeout or math.inf, job.stall_timeout, ask, job.idle_seconds)
         caps = job.max_cost, job.max_cost_per_day, job.max_usage, job.max_run_cost, host.counts_cost
         self._is_metered = job.mode != "restart" or any(caps)
-        if job.max_run_cost and (why := self._settings.why_no_hooks()):
-            raise UserError(f"{job.spell('max_run_cost')} needs hooks, but {why}")
+        if job.max_run_cost and (why := self._settings.why_no_meter()):
+            raise UserError(f"{job.spell('max_run_cost')} cannot be kept, as {why}")
         self.may_loop = asks_for_loop(job, host.env)
         self._session: Session | None = None
         self._servers: NeededServers | None = None
@@ -180,6 +180,7 @@ class Tui:
             if not program.names_conversation(job):
                 identity = [f"--session-id={conversations.begin().id}"]
         conversations.launched_at, conversations.strayed = time.time(), False
+        conversations.note_sent(prompt.text)
         account.first_reply_at = 0
         arguments, text = opening(prompt)
         flags = program.flags(job, usual_mode)
@@ -198,7 +199,7 @@ class Tui:
                 host.reactor,
                 [self._program, *settings, *flags, *identity, *arguments],
                 cwd=job.workdir,
-                env=env | {"VISUAL": str(editor), "PWD": job.workdir},
+                env=env | self._servers.env | {"VISUAL": str(editor), "PWD": job.workdir},
                 stdin=spool.write("prompt", text) if text else None,
                 viewer=self._viewer,
             )
@@ -250,6 +251,7 @@ class Tui:
             if not (session := self._session) or not session.alive or self._conversations.strayed:
                 break
             self.account.notes = Notes()
+            self._conversations.note_sent(text)
             session.signals.resetting = resetting or text == "/compact"
             try:
                 taken = session.type(text)
@@ -272,8 +274,6 @@ class Tui:
             limits = limits._replace(timeout=self.deadline - monotonic())
         turn = Turn(limits, monotonic(), begun=prompt is None)
         self.mid_turn = True
-        if prompt:
-            self._conversations.note_sent(prompt)
         end = session.follow(turn, prompt)
         stop = turn.stop
         all_done = last and stop and not stop.error and not session.signals.has_schedule

@@ -108,9 +108,9 @@ class Checkup:
             question = f"Claude Code will ask whether to use {', '.join(names)} from .mcp.json"
             remedy = f"run `claude` in {job.workdir} once and answer it"
             yield Finding(Level.FAILED, "folder", f"{question}; {remedy}")
-        if (why := settings.why_no_hooks()) and job.max_run_cost:
-            yield Finding(Level.FAILED, "hooks", f"`max_run_cost` needs hooks, but {why}")
-        elif why:
+        if job.max_run_cost and (why := settings.why_no_meter()):
+            yield Finding(Level.FAILED, "hooks", f"`max_run_cost` cannot be kept, as {why}")
+        elif why := settings.why_no_hooks():
             yield Finding(Level.WARNING, "hooks", f"runs are slower and less well followed: {why}")
         else:
             yield Finding(Level.OK, "hooks", "available")

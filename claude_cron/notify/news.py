@@ -44,6 +44,10 @@ def _event(run: Run, target: Target, agenda: Agenda) -> str | None:
 
 def _events(run: Run, key: str, agenda: Agenda) -> list[str]:
     """Those that the run is news of, the most telling first."""
+    if run.outcome is Outcome.OK and run.resets_at:  # its last reply has used up the plan
+        is_news = agenda.recall(EVERY_JOB, key) != Outcome.LIMITED
+        agenda.remember(EVERY_JOB, key, Outcome.LIMITED)
+        return ["limited", "result"] if is_news else ["result"]
     if run.outcome is Outcome.OK or run.cause is Cause.UNCHANGED:
         scopes = [run.job, EVERY_JOB] if run.tokens else [run.job]
         troubles = [agenda.recall(scope, key) for scope in scopes]

@@ -159,7 +159,7 @@ class Journal:
     def warn(self, text: str) -> None:
         """Put a warning on the current run's record. Between runs, it is only shown."""
         if self._run:
-            self._run.warn(text)
+            self._run.warn(self.redact(text))
         else:
             self.note(text)
 

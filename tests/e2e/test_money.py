@@ -74,6 +74,12 @@ def test_last_reply_on_credits_stands_and_everything_then_holds(cron, api, plan,
     assert (len(api.requests), api.compactions) == (1, [])
 
 
+def test_user_is_told_of_the_hold_though_the_run_was_ok(cron, home, api, plan):
+    past_the_limit(api, say("all done"))
+    cron.run("go", "--notify", "{file: told, on: limited}")
+    assert "usage credits" in (home.project / "told").read_text()
+
+
 def test_loop_inside_does_not_fire_on_credits(cron, api, plan):
     answer_loops(api)
     schedule = api.default
@@ -159,7 +165,7 @@ def test_run_whose_last_reply_passes_max_run_cost_stands(cron, api, driver):
 
 def test_max_run_cost_is_refused_where_it_cannot_be_kept(cron, home, api):
     home.write_settings(disableAllHooks=True)
-    assert "needs hooks" in cron("run", "go", "--max-run-cost", 1).err
+    assert "cannot be kept" in cron("run", "go", "--max-run-cost", 1).err
     assert not api.requests
 
 

@@ -52,6 +52,15 @@ def test_script_that_names_no_secret_is_redacted_even_if_the_file_is_faulty(cron
     assert cron.execute("a")["answer"] == "***\n***"
 
 
+def test_event_from_a_hook_is_stored_without_secrets(cron, home):
+    cron.job("a", 'echo "$PROMPT"', hook={"event": "UserPromptSubmit"})
+    daemon = cron.daemon()
+    event = {"hook_event_name": "UserPromptSubmit", "prompt": f"use {UNNAMED}"}
+    home.write("event", json.dumps(event)).rename(home.config / "cron/events/1.json")
+    daemon.expect(lambda: cron.outcomes() == ["ok"])
+    assert cron.records()[0].event["prompt"] == "use ***"
+
+
 def test_transcript_of_a_killed_run_is_redacted_too(cron, home, api):
     api.replies = [call("Bash", command=f"echo {UNNAMED}"), say("never", delay=60)]
     killed = cron.start("run", "go", "--allowed-tools", "Bash")

@@ -2,6 +2,7 @@
 
 import re
 import termios
+import threading
 from pathlib import Path
 
 import pytest
