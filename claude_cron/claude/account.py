@@ -106,6 +106,8 @@ class Account:
             self._add_main(kind, text, row)
         elif kind == "assistant":
             self._subagent_said(agent, text, row)
+        else:
+            hook_rows.add_of_subagent(row, self.notes)
         for block in blocks:
             if block.get("type") == "tool_use":
                 self._called(block, row, agent)
@@ -191,7 +193,7 @@ class Account:
         notes.last_request_at = timestamp(row)
         if notes.last_request_at >= self._replied_at:
             notes.complete = notes.model_ended = notes.ran_command = False
-        if text == NOBODY_IS_THERE:
+        if text.strip() == NOBODY_IS_THERE:
             notes.refusing = False
         notes.was_typed |= is_typed(row)
         for task in self.loop.folder_tasks:

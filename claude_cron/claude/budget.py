@@ -24,7 +24,7 @@ class Budget:
         self._job, self._account = job, account
         self._guards_credits = on_plan and not job.use_credits
         is_needed = self._guards_credits or job.max_run_cost is not None
-        self._gate = StepGate(reactor, folder, lambda: None) if is_needed else None
+        self._gate = StepGate(reactor, folder) if is_needed else None
         self._looked_at = 0.0
 
     @property

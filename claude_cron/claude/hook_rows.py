@@ -25,6 +25,13 @@ def add(row: dict[str, Any], text: str, notes: Notes) -> None:
         add_notice(text, notes)
 
 
+def add_of_subagent(row: dict[str, Any], notes: Notes) -> None:
+    attachment = row.get("attachment") or {}
+    if attachment.get("type") == "hook_stopped_continuation":
+        sentence = f"a {attachment.get('hookEvent')} hook ended a subagent"
+        notes.warnings.append(quoting(sentence, _words(attachment.get("message", ""))))
+
+
 def add_notice(text: str, notes: Notes) -> None:
     """Take something that Claude Code has told the user."""
     if refusal := _REFUSED_PROMPT.match(text):

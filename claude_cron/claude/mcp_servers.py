@@ -55,7 +55,7 @@ class NeededServers:
 
     @property
     def env(self) -> dict[str, str]:
-        """With its cache of their tools, Claude Code would not try a server before its first use."""
+        """With its tools in a cache, Claude Code would not try a server before its first use."""
         return {"MCP_DISCOVERY_CACHE": "0"} if self._logs else {}
 
     def hooks(self) -> Hooks:

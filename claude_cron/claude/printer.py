@@ -22,12 +22,7 @@ from claude_cron.core.record import Run
 from claude_cron.terminal.command import Shell
 
 FLAGS = "--print", "--output-format=stream-json", "--verbose"
-
 _STREAM_DELAY = 0.02  # for what Claude Code wrote before a hook began to reach us
-
-
-class _Overspent(Exception):
-    """Ends the process, from within the wait for it."""
 
 
 class Printer:
@@ -40,6 +35,7 @@ class Printer:
         self._conversation: Conversation | None = None
         self._result: dict[str, Any] = {}
         self._gate: StepGate | None = None
+        self._overspent: Verdict | None = None
 
     @property
     def notes(self) -> Notes:
@@ -49,45 +45,34 @@ class Printer:
         job, host, account = self._job, self._host, self._account
         account.notes, self._result, self._conversation = Notes(), {}, None
         account.surroundings.start_afresh()
+        self._overspent = None
+        env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
         with ExitStack() as stack:
-            servers = NeededServers(job, host.reactor, host.scratch, host.env)
+            servers = NeededServers(job, host.reactor, host.scratch, env)
             hooks = stack.enter_context(closing(servers)).hooks()
-            if not job.use_credits and not payer.other_payer(host.env, self._settings.files):
+            if not job.use_credits and not payer.other_payer(env, self._settings.files):
                 self._gate = StepGate(host.reactor, host.scratch / "steps", self._step_waits)
                 hooks |= stack.enter_context(closing(self._gate)).hooks()
             command = [self._program, *self._settings.for_print(host.scratch, hooks)]
             command += program.flags(job)
             if job.max_run_cost:
                 command.append(f"--max-budget-usd={job.max_run_cost}")
-            try:
-                judged = servers.check(self._run(command, servers.env, prompt, timeout), account)
-                judged = spending.with_credits(judged, job, account, time.time())
-            except _Overspent as overspent:
-                (judged,) = overspent.args
-            finally:
-                self._gate = None
+            judged = servers.check(self._run(command, env | servers.env, prompt, timeout), account)
+        judged = spending.with_credits(judged, job, account, time.time())
         return judged._replace(folder=account.folder_worked_in(job.workdir))
 
     def _step_waits(self) -> None:
-        self._host.reactor.after(_STREAM_DELAY, self._let_on)
+        self._host.reactor.after(_STREAM_DELAY, self._before_next_step)
 
-    def _let_on(self) -> None:
-        self._end_if_overspent()
-        if self._gate:
+    def _before_next_step(self) -> None:
+        self._overspent = spending.overspent(self._job, self._account, time.time())
+        if self._gate and not self._overspent:
             self._gate.release()
 
-    def _end_if_overspent(self) -> None:
-        if self._gate and (overspent := spending.overspent(self._job, self._account, time.time())):
-            self._gate = None  # the rest of its output is still to be read
-            raise _Overspent(overspent)
-
     def _run(
-        self, command: list[str], more_env: dict[str, str], prompt: Prompt, timeout: float
+        self, command: list[str], env: dict[str, str], prompt: Prompt, timeout: float
     ) -> Verdict:
         job, host = self._job, self._host
-        env = (
-            program.environment(host.env, asks_for_loop(job, host.env), job.use_credits) | more_env
-        )
         if not program.names_conversation(job):
             self._conversation = Conversation(str(uuid.uuid4()), True, self._account)
             host.claim(self._conversation.glob(program.config_dir(env)))
@@ -118,7 +103,10 @@ class Printer:
                 timeout=timeout,
                 silence=job.stall_timeout,
                 stdin=stdin.fileno(),
+                give_up=lambda: self._overspent,
             )
+        if status is None and self._overspent:
+            return self._overspent
         if status is None and job.timeout and time.monotonic() - started >= timeout:
             return out_of_time(job)
         if status is None:
@@ -153,7 +141,7 @@ class Printer:
                 if limit.get("isUsingOverage") or limit.get("overageInUse"):
                     self._account.note_credits(limit.get("resetsAt"), time.time())
             elif message["type"] == "user":  # a tool's result, or a hook's objection
-                self._end_if_overspent()
+                self._overspent = spending.overspent(self._job, self._account, time.time())
 
     def _read_transcript(self) -> None:
         if self._conversation:
@@ -162,17 +150,12 @@ class Printer:
     def _judge(self, prompt: str) -> Verdict:
         self._read_transcript()
         notes = self._account.notes
-        is_dear = self._job.max_run_cost and self._result.get("subtype") == "error_max_budget_usd"
-        if is_dear and not notes.model_ended:
-            return spending.too_dear(self._job)
         command = slash_command(prompt)
-        if is_dear:  # by its last reply, so the work is done
-            self._result |= {
-                "subtype": "success",
-                "is_error": False,
-                "terminal_reason": "completed",
-            }
-        _add_result(self._result, notes, is_command=bool(command))
+        is_dear = self._job.max_run_cost and self._result.get("subtype") == "error_max_budget_usd"
+        if not is_dear:
+            _add_result(self._result, notes, is_command=bool(command))
+        elif not notes.model_ended:  # or else its last reply has passed the cap, and it stands
+            return spending.too_dear(self._job)
         if not self._account.marks_denials:
             notes.denials = [
                 Denial(denial["tool_name"], denial["tool_input"])
@@ -191,9 +174,8 @@ def _add_result(result: dict[str, Any], notes: Notes, is_command: bool) -> None:
     if result.get("subtype") != "success":  # such as error_max_turns
         notes.model_ended, notes.ending = False, "; ".join(result.get("errors", []))
     elif result.get("is_error") and not (notes.model_ended and notes.denials):
-        notes.error = notes.error or ApiError(
-            "unknown", text, status=result.get("api_error_status")
-        )
+        status = result.get("api_error_status")
+        notes.error = notes.error or ApiError("unknown", text, status=status)
     elif not result.get("num_turns"):
         hook_rows.add_notice(text, notes)
         notes.answer, notes.ran_command = text, is_command

@@ -18,7 +18,9 @@ _HOOK_TIMEOUT = 60
 
 
 class StepGate:
-    def __init__(self, reactor: Reactor, folder: Path, on_arrival: Callable[[], object]) -> None:
+    def __init__(
+        self, reactor: Reactor, folder: Path, on_arrival: Callable[[], object] = lambda: None
+    ) -> None:
         folder.mkdir(mode=0o700)
         self._reactor, self._folder, self._on_arrival = reactor, folder, on_arrival
         os.mkfifo(folder / "fifo", 0o600)
@@ -40,6 +42,7 @@ class StepGate:
         self.waiting_since = None
 
     def close(self) -> None:
+        self._waiting.clear()
         self._reactor.on_readable(self._fifo, None)
         os.close(self._fifo)
         shutil.rmtree(self._folder, ignore_errors=True)

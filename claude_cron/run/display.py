@@ -6,6 +6,7 @@ import textwrap
 import time
 from collections.abc import Callable
 
+from claude_cron.core.outcome import Outcome
 from claude_cron.core.record import Run
 from claude_cron.core.text import one_line, printable
 from claude_cron.core.times import format_duration, format_moment
@@ -141,7 +142,8 @@ class Live(Display):
         self.mirror.print(" · ".join(filter(None, [self._last, remark(run)])))
         for warning in warning_lines(run):
             self.mirror.print(warning)
-            self._aside = self._aside or warning
+            if run.outcome is Outcome.OK:  # then it says more than the reason does
+                self._aside = warning
         self._redraw()
 
     def note(self, text: str) -> None:

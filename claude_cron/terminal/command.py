@@ -58,8 +58,9 @@ class Shell:
         silence: float = math.inf,
         keep_group: bool = False,
         stdin: int = subprocess.DEVNULL,
+        give_up: Callable[[], object] = lambda: False,
     ) -> int | None:
-        """The command's exit status, or None if it took too long or was too long silent."""
+        """The command's exit status, or None if it took too long, was silent, or we gave up."""
         process = subprocess.Popen(
             command,
             cwd=self.cwd,
@@ -75,7 +76,7 @@ class Shell:
         readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
         try:
             deadline, self._heard_at = monotonic() + timeout, monotonic()
-            while process.returncode is None:
+            while process.returncode is None and not give_up():
                 if (left := min(deadline, self._heard_at + silence) - monotonic()) <= 0:
                     break
                 self.reactor.step(left)

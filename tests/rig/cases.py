@@ -167,6 +167,14 @@ CASES = {
         replies=[DELEGATE],
         flags=MANUAL,
     ),
+    "subagent stopped by a hook": Case(
+        "finished",
+        warning="ended a subagent: budget guard",
+        settings=hook("PostToolUse", f"! grep -q agent_id || echo '{json.dumps(GUARD)}'"),
+        stand_in={"subagent": TOUCH},
+        replies=[DELEGATE],
+        flags=allowing("Bash"),
+    ),
     "subagent limited": Case(
         "usage_limit",
         "a subagent was cut off",
