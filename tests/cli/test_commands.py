@@ -66,7 +66,7 @@ def test_life_of_a_job(cron, home):
     assert not path.exists()
 
 
-def test_untrusted_folder_is_named_with_both_remedies(cron, home):
+def test_untrusted_folder_is_named_with_its_remedy(cron, home):
     (home.project / "nested/.git").mkdir(parents=True)
     (home.project / "plain").mkdir()
     for name in "nested", "plain":
@@ -76,7 +76,7 @@ def test_untrusted_folder_is_named_with_both_remedies(cron, home):
     for text in checked.err, cron("status").out, cron.daemon().stop().err:
         (warning,) = [line for line in text.splitlines() if "does not trust" in line]
         assert "nested" in warning
-        assert "trust it, or set `driver: print`" in warning
+        assert warning.endswith("run `claude` there once and trust it")
 
 
 def test_local_zone_given_as_a_posix_rule(cron, home):

@@ -69,6 +69,7 @@ def test_dialog_that_we_do_not_know(cron):
 
 @pytest.mark.since("2.1.358")
 def test_auto_mode_behind_a_gateway(cron, api, home):
+    del home.env["CLAUDE_CODE_AUTO_MODE_SERVER"]
     api.replies = [call("Bash", command="echo touch x.txt | sh", description="d")]
     run = cron.run("go")
     assert run["outcome"] == "blocked"
