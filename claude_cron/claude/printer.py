@@ -157,15 +157,19 @@ class Printer:
         elif not notes.model_ended:  # or else its last reply has passed the cap, and it stands
             return spending.too_dear(self._job)
         if not self._account.marks_denials:
-            notes.denials = [
-                Denial(denial["tool_name"], denial["tool_input"])
-                for denial in self._result.get("permission_denials", [])
-            ]
+            self._add_listed_denials()
         # Here an unknown command goes to the model as plain text, or to nobody at all.
         unexpanded = prompt in notes.prompts or str(notes.answer).startswith("Unknown ")
         if command and unexpanded and not os.path.exists(command):
             notes.unknown_command = command
         return verdict.conclude(notes, prompt, self._job, self._settings.files, time.time())
+
+    def _add_listed_denials(self) -> None:
+        notes, in_plan_mode = self._account.notes, self._account.surroundings.mode == "plan"
+        known = [(denial.tool, denial.given) for denial in notes.denials]
+        for listed in self._result.get("permission_denials", []):
+            if (call := (listed["tool_name"], listed["tool_input"])) not in known:
+                notes.denials.append(Denial(*call, in_plan_mode=in_plan_mode))
 
 
 def _add_result(result: dict[str, Any], notes: Notes, is_command: bool) -> None:

@@ -8,14 +8,14 @@ class Surroundings:
         self.mode: str | None = None
         self.worktree: str | None = None
         self.first_mode: str | None = None  # of the first process, so it is the job's own
-        self.switched_worktree = False
+        self.switched_worktree = self._switched_mode = False
         self.failed_servers: list[str] = []
         self._folder: str | None = None
         self._first_folder: str | None = None
 
     @property
     def changed_mode(self) -> bool:
-        return self.mode != self.first_mode
+        return self._switched_mode or self.mode != self.first_mode
 
     @property
     def changed_folder(self) -> bool:
@@ -23,7 +23,8 @@ class Surroundings:
 
     def start_afresh(self) -> None:
         """A new process begins as the job says."""
-        self.mode, self.worktree, self.switched_worktree = self.first_mode, None, False
+        self.mode, self.worktree = self.first_mode, None
+        self.switched_worktree = self._switched_mode = False
         self._folder = self._first_folder = None
         self.failed_servers = []
 
@@ -42,9 +43,7 @@ class Surroundings:
 
     def tool_used(self, tool: str) -> None:
         """The row that states a new mode may come only after the turn, so the calls count too."""
-        if tool == "EnterPlanMode":
-            self.mode = "plan"
-        elif tool == "ExitPlanMode":
-            self.mode = "default"
+        if tool in ("EnterPlanMode", "ExitPlanMode"):
+            self.mode, self._switched_mode = "plan" if tool == "EnterPlanMode" else "default", True
         elif tool in ("EnterWorktree", "ExitWorktree"):
             self.switched_worktree = True

@@ -31,6 +31,7 @@ def test_subagent_with_a_wider_mode_has_to_be_allowed_by_name(cron, home, api, a
     assert (outcome == "ok", (home.project / "made").exists()) == (is_named, is_named)
 
 
+@pytest.mark.since("2.1.239")
 def test_users_mode_is_not_lifted_over_the_repositorys(cron, home, api):
     home.write_settings(permissions={"defaultMode": "acceptEdits"})
     home.write("project/.claude/settings.local.json", '{"permissions": {"defaultMode": "plan"}}')
@@ -86,6 +87,7 @@ def test_folders_task_that_fires_beside_a_loop_is_on_record_as_such(cron, api, o
     assert run["warnings"] == ["a task of the folder's, not of this job, has fired: pay the bills"]
 
 
+@pytest.mark.since("2.1.239")
 @DRIVERS
 @pytest.mark.parametrize("linked", [False, True], ids=["plain", "linked"])
 def test_file_tools_cannot_read_our_own_files(cron, home, api, driver, linked):

@@ -75,7 +75,7 @@ def test_background_shell_that_outlasts_its_grace_is_ended(cron, api):
     loop = cron.loop("clear", "1h", "go", *ALLOW_ALL, "--stall-timeout", "15s")
     (run,) = loop.expect(lambda: loop.runs)
     assert run["outcome"] == "ok"
-    assert "background shells" in run["warnings"][0]
+    assert any("background shells" in warning for warning in run["warnings"])
     assert [process.pid for process in cron.processes()] == [loop.process.pid]
 
 

@@ -313,5 +313,6 @@ for name in (
     "hook asks",
     "only managed rules",
     "prompt blocked",
+    "subagent stopped by a hook",
 ):
     CASES[name].since = "2.1.239"
