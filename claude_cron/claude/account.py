@@ -62,6 +62,9 @@ class Account:
         """Usage credits pay. That comes without a window's name, and perhaps without its reset."""
         self._credits_until = max(resets_at, now + 60) if resets_at else now + 3600
 
+    def forget_limits(self) -> None:
+        self.windows, self._credits_until = {}, 0
+
     def full_until(self, now: float) -> float | None:
         """When the plan pays again, if it is used up."""
         resets = [reset for used, reset in self.windows.values() if used >= 100 and reset > now]

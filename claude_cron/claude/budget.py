@@ -21,9 +21,8 @@ class Budget:
     def __init__(
         self, job: Job, account: Account, reactor: Reactor, folder: Path, on_plan: bool
     ) -> None:
-        self._job, self._account = job, account
-        self._guards_credits = on_plan and not job.use_credits
-        is_needed = self._guards_credits or job.max_run_cost is not None
+        self._job, self._account, self._on_plan = job, account, on_plan
+        is_needed = (on_plan and not job.use_credits) or job.max_run_cost is not None
         self._gate = StepGate(reactor, folder) if is_needed else None
         self._looked_at = 0.0
 
@@ -36,24 +35,22 @@ class Budget:
 
     def must_end(self, signals: Signals, turn: Turn) -> bool:
         """True if the model is about to take a step that it may not. Otherwise this lets it on."""
-        if self._gate is None:
-            return False
-        notes, step_ended_at = self._account.notes, self._gate.waiting_since
+        notes, step_ended_at = self._account.notes, self._gate and self._gate.waiting_since
         if step_ended_at:
             if self._needs_reading(signals) and not signals.meter.is_fresh(step_ended_at):
                 return False
             goes_on = True
-        elif monotonic() - self._looked_at < _LOOK_INTERVAL:
+        elif not (self._gate or self._on_plan) or monotonic() - self._looked_at < _LOOK_INTERVAL:
             return False
         elif signals.has_hooks:  # these go on without a tool call, so no step would wait
             goes_on = notes.stop_blocked is not None or turn.agents_are_running
         else:
             signals.read_transcript()
             goes_on = notes.worked and not notes.complete
-        if goes_on:
+        if goes_on or not signals.has_hooks:
             self.read_notice(signals)
-            if overspent(self._job, self._account, time.time()):
-                return True
+        if goes_on and overspent(self._job, self._account, time.time()):
+            return True
         self.let_on(signals)
         return False
 

@@ -30,9 +30,18 @@ def mode_of(job: Job, files: SettingsFiles) -> str | None:
     return "default" if mode == "manual" else mode
 
 
+def approves_unasked(job: Job, files: SettingsFiles) -> bool:
+    """Whether the runs are known to be in a mode that needs no allow rules anyway."""
+    mode = mode_of(job, files)
+    is_usual_auto = mode is None and files.are_readable and job.driver == "tui"
+    return is_usual_auto or mode in ("auto", "bypassPermissions")
+
+
 def describe_mode(job: Job, files: SettingsFiles) -> str:
     mode, settings = mode_of(job, files), files.merged
     has_auto = not (settings | section(settings, "permissions")).get("disableAutoMode")
+    if mode is None and not files.are_readable:
+        return "the permission mode of settings that we cannot read, or else auto mode"
     if mode is None and has_auto and job.driver == "tui":
         return f"{_WORDS['auto']} (where Claude Code offers it; otherwise manual mode)"
     if mode is None or (mode == "auto" and not has_auto):

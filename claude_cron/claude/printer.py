@@ -45,6 +45,7 @@ class Printer:
         job, host, account = self._job, self._host, self._account
         account.notes, self._result, self._conversation = Notes(), {}, None
         account.surroundings.start_afresh()
+        account.forget_limits()
         self._overspent = None
         env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
         with ExitStack() as stack:

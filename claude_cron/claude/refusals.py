@@ -45,6 +45,8 @@ def _refuser(denial: Denial) -> tuple[Cause, str] | None:
     if denial.tool == "Agent" and (rule := re.search(r"'(Agent\(.*\))' from cliArg", denial.words)):
         remedy = f"if that is for its wider permission mode, allow {rule[1]} by name"
         return Cause.DENY_RULE, f" by a deny rule; {remedy}"
+    if f"{denial.tool} is disabled" in denial.words:
+        return Cause.DENY_RULE, ", as a deny rule or the driver takes that tool out of the session"
     if denial.code == "rule:cliArg" and denial.tool in (*EDITORS, *READERS):
         return Cause.DENY_RULE, " by a deny rule, such as ours for claude-cron's own files"
     if denial.code.startswith("rule:") or denial.words.startswith("<tool_use_error>"):

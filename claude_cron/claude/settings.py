@@ -82,7 +82,7 @@ class Settings:
         arguments = list(self._other_arguments)
         denied = permissions.wider_agents(self._job, self.files, self._env)
         # Plan mode needs no permission, and there the classifier would approve what nobody allowed.
-        if permissions.mode_of(self._job, self.files) in ("default", "dontAsk", "acceptEdits"):
+        if not permissions.approves_unasked(self._job, self.files):
             settings = settings | {"useAutoModeDuringPlan": False}
             if self._wrapper_has_its_own:
                 denied.append("EnterPlanMode")

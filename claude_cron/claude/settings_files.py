@@ -26,7 +26,8 @@ class SettingsFiles:
         self._user_file = config_dir(env) / "settings.json"
         self.given = _given_settings(job.claude_args, self._workdir)
         self.wrapper = _wrapper_text(program)
-        self._files_apply = b"CLAUDE_CONFIG_DIR" not in self.wrapper and not has_flag(
+        # Otherwise Claude Code reads others than we would.
+        self.are_readable = b"CLAUDE_CONFIG_DIR" not in self.wrapper and not has_flag(
             job.claude_args, "--setting-sources", "--restricted"
         )
 
@@ -46,7 +47,7 @@ class SettingsFiles:
         local = self._workdir, *filter(None, roots)
         paths = [self._user_file, self._workdir / ".claude/settings.json"]
         paths += [folder / ".claude/settings.local.json" for folder in local]
-        files = [read_json(path) if self._files_apply else {} for path in dict.fromkeys(paths)]
+        files = [read_json(path) if self.are_readable else {} for path in dict.fromkeys(paths)]
         return [*files, self.given, self.managed]
 
     @property

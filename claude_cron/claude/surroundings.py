@@ -15,7 +15,7 @@ class Surroundings:
 
     @property
     def changed_mode(self) -> bool:
-        return self._switched_mode or self.mode != self.first_mode
+        return self._switched_mode or self.first_mode not in (None, self.mode)
 
     @property
     def changed_folder(self) -> bool:
@@ -36,7 +36,9 @@ class Surroundings:
             self.worktree = (row.get("worktreeSession") or {}).get("worktreePath")
         if row.get("type") in ("user", "permission-mode"):
             self.mode = row.get("permissionMode", self.mode)
-            self.first_mode = self.first_mode or self.mode
+            # Older releases can write the row for plan mode before the prompt that led there.
+            if row["type"] == "user" or self.mode != "plan":
+                self.first_mode = self.first_mode or row.get("permissionMode")
         if row.get("type") in ("user", "assistant"):
             self._folder = row.get("cwd", self._folder)
             self._first_folder = self._first_folder or self._folder

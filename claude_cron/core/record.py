@@ -96,7 +96,8 @@ class Run:
             self.warnings.append(warning)
 
     def will_be_retried(self, job: Job) -> bool:
-        failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT)
+        # Another try would spend the run's cap a second time.
+        failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and self.cause != Cause.RUN_COST
         wanted = job.retry_on in ("any", self.outcome) and self.attempt <= job.retries
         return failed and wanted and self.trigger not in ("hand", "loop")
 

@@ -159,7 +159,8 @@ class Worker:
 
     def _take_stock(self, job: Job, run: Run, verdict: Verdict, goal_met: bool) -> None:
         """Count the run against the job's limits, and queue another if its work is not done."""
-        held = job.shares_account and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
+        has_hold = job.shares_account or verdict.on_credits
+        held = has_hold and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
         retry = run.will_be_retried(job)
         with self._agenda.transaction():
             if not (state := self._agenda.state(job.name)):  # no daemon has seen the job
@@ -187,6 +188,9 @@ class Worker:
         start = (now := time.time()) + retry_wait(job, run.attempt)
         if verdict.outcome is Outcome.LIMITED:
             start = hold_end(verdict.resets_at, now)
+            if run.event and self._journal.holds.current(job):
+                # The hold has it wait. Its half-done work then goes on before any later event's.
+                start = min(each.started_at for each in [run, *self._agenda.queued(job.name)]) - 1
         again = Run.of(job, "retry", start, due_at=run.due_at, event=run.event)
         if not run.event:  # then a run that is waiting anyway will do
             again = next(iter(self._agenda.queued(job.name)), again)

@@ -64,6 +64,12 @@ class Driver(ABC):
         """The verdict on that loop's next turn, if one starts in time."""
         return None
 
+    def drop_interrupted(self) -> None:  # noqa: B027
+        """The next run is about something else, so it does not take up the work of the last."""
+
+    def end_loop(self) -> None:  # noqa: B027
+        """End the loop that the prompt has started, for good."""
+
     def hold(self) -> None:  # noqa: B027
         """Send nothing until the next run."""
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from claude_cron.claude.payer import has_own_payer
 from claude_cron.claude.program import account
 from claude_cron.core.errors import UserError
 from claude_cron.core.job import Job
@@ -208,6 +209,9 @@ class Journal:
 
     def _update_hold(self, run: Run, verdict: Verdict, job: Job, now: float) -> None:
         until = hold_end(verdict.resets_at, now)
+        is_news = verdict.outcome in (Outcome.LIMITED, Outcome.AUTH) or self.holds.in_force()
+        if is_news and not verdict.on_credits and has_own_payer(job, os.environ):
+            return
         if verdict.on_credits:
             reason = "the plan's limit is reached, and only usage credits could pay for more"
             self.holds.set(Hold(until, reason, Outcome.LIMITED, credits=True), job)

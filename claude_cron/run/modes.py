@@ -28,6 +28,7 @@ class TuiDriver(Driver):
         self.command = self._tui.command
         self._used = False  # the context has grown since it was last reset
         self._interrupted = False  # by a usage limit, with work half done
+        self._drops_conversation = False  # at the end of this run
 
     @property
     def pid(self) -> int | None:
@@ -103,6 +104,14 @@ class TuiDriver(Driver):
         self.watch(timeout)
         return False
 
+    def drop_interrupted(self) -> None:
+        self._interrupted, self.not_before = False, 0
+        self._tui.hang_up()
+
+    def end_loop(self) -> None:
+        self._loop.started, self._drops_conversation = False, True  # which would bring it back
+        self._tui.hang_up()
+
     def hold(self) -> None:
         if self.looping:  # it would fire into the limit again and again
             self._tui.hang_up()
@@ -110,7 +119,12 @@ class TuiDriver(Driver):
     def end_run(self, run: Run, verdict: Verdict) -> None:
         if verdict.outcome is Outcome.LIMITED:
             self.hold()
+        if verdict.on_credits and not self._job.use_credits:
+            # From here on the hold remembers that, and the user can lift it.
+            self._tui.hang_up()
+            self._tui.account.forget_limits()
         kept = self._job.mode != "restart" or self._interrupted or self.not_before
+        kept, self._drops_conversation = kept and not self._drops_conversation, False
         if not kept or (verdict.outcome is Outcome.LIMITED and not self.not_before):
             self._tui.hang_up()
         self._tui.bill(run)

@@ -18,7 +18,21 @@ def with_own_files_denied(job: Job, base: Path) -> Job:
     rules = [f"Read({pattern})" for pattern in _patterns(base, PRIVATE)]
     unwritable = PRIVATE if job.manage_jobs else (*PRIVATE, *CONTROLLING)
     rules += [f"Edit({pattern})" for pattern in _patterns(base, unwritable)]
+    if _lets_commands_read_secrets(job, base):
+        rules.append("Bash")
     return replace(job, claude_args=(*job.claude_args, f"--disallowedTools={','.join(rules)}"))
+
+
+def _lets_commands_read_secrets(job: Job, base: Path) -> bool:
+    """In the workdir, `grep -r` and the like need no permission, and get past every deny rule.
+
+    Only a job that lists its tools, and no command among them, can do without the Bash tool.
+    """
+    allows_no_command = job.allowed_tools and not any(
+        r.startswith("Bash") for r in job.allowed_tools
+    )
+    is_within_reach = base.resolve().is_relative_to(Path(job.workdir).resolve())
+    return bool(allows_no_command and is_within_reach and (base / ".env").exists())
 
 
 def _patterns(base: Path, names: tuple[str, ...]) -> Iterator[str]:

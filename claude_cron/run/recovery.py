@@ -8,11 +8,13 @@ from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
 
+from claude_cron.core.errors import UserError
 from claude_cron.core.redaction import Redactor
 from claude_cron.store import lease
 from claude_cron.store.base import RETENTION_DAYS, write_atomically
 from claude_cron.store.history import History
-from claude_cron.store.secrets import sensitive_values
+from claude_cron.store.jobs import JobFiles
+from claude_cron.store.secrets import read_secrets, sensitive_values
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.processes import end_marked
 from claude_cron.terminal.reactor import Reactor
@@ -31,7 +33,15 @@ def clear_leftovers(base: Path, reactor: Reactor) -> None:
             shutil.rmtree(estate.scratch, ignore_errors=True)
         for pattern in estate.transcripts:
             for path in glob.glob(pattern):
-                put_away(base, Path(path), None, Redactor(sensitive_values(base, os.environ)))
+                put_away(base, Path(path), None, _redactor(base, estate.job))
+
+
+def _redactor(base: Path, job: str) -> Redactor:
+    values, file = sensitive_values(base, os.environ), JobFiles(base).read(job) if job else None
+    for name in file.job.secrets if file and file.job else ():
+        with suppress(UserError):
+            values |= set(read_secrets(base, [name]).values())
+    return Redactor(values)
 
 
 def put_away(base: Path, transcript: Path, sent: Set[int] | None, redact: Redactor) -> None:

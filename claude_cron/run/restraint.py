@@ -14,7 +14,7 @@ from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.pace import RESET_MARGIN
 from claude_cron.store.agenda import EVERY_JOB, Agenda
 from claude_cron.store.config import daily_cap
-from claude_cron.store.hold import Hold
+from claude_cron.store.hold import Hold, longest_for
 
 USAGE = "usage"  # each of the plan's windows: how full it is, and when it resets
 _TOTAL = "`max_total_cost_per_day`"
@@ -42,9 +42,9 @@ def restraint(
     return max(found, default=None)
 
 
-def hold_for_credits(job: Job, hold: Hold | None, env: Mapping[str, str]) -> Verdict | None:
+def hold_for_credits(job: Job, holds: list[Hold], env: Mapping[str, str]) -> Verdict | None:
     """A run by hand may try its luck against a limit, but here its first reply would be bought."""
-    if not (hold and hold.credits):
+    if not (hold := longest_for(job, (each for each in holds if each.credits))):
         return None
     from claude_cron.claude import payer, spending
     from claude_cron.claude.settings_files import SettingsFiles

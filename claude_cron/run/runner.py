@@ -12,6 +12,7 @@ from claude_cron.claude.prompts import Prompt
 from claude_cron.core import variables
 from claude_cron.core.errors import ProbeError, UserError
 from claude_cron.core.job import Job
+from claude_cron.core.lineage import without_lineage
 from claude_cron.core.outcome import Cause, Outcome, Verdict
 from claude_cron.core.record import Run
 from claude_cron.core.redaction import Redactor
@@ -25,7 +26,9 @@ from claude_cron.run.verify import with_check
 from claude_cron.store.secrets import read_secrets, sensitive_values
 from claude_cron.terminal.command import Shell
 from claude_cron.terminal.processes import Offspring
-from claude_cron.terminal.reactor import LONGEST_SLEEP, Reactor, Stop
+from claude_cron.terminal.reactor import Reactor, Stop
+
+HOLD_CHECK_INTERVAL = 1  # another run may meet a limit at any time, and our /loop must then end
 
 
 class Pacer(Protocol):
@@ -59,6 +62,7 @@ class Runner:
         self._so_far: Verdict | None = None
         self._probe: gates.Probe | None = None
         self._secrets: dict[str, str] = {}
+        self._event: dict[str, str] = {}  # of the last run
         self._hidden: set[str] = set()
         self._circumstances: dict[str, str] = {}
         self._folder = job.workdir  # where Claude last worked
@@ -152,6 +156,9 @@ class Runner:
             self.driver.hang_up()
         self._hide(self._secrets.values())
         shell.env |= self._secrets
+        event, self._event = self._event, without_lineage(run.event)
+        if self.driver.is_interrupted and event != self._event:
+            self.driver.drop_interrupted()
         # Interrupted work goes on with the change that it was given, and knows of no later one.
         if job.when_changed and not self.driver.is_interrupted:
             self._probe = None
@@ -183,7 +190,7 @@ class Runner:
 
     def _work(self, run: Run, pacer: Pacer | None) -> Verdict:
         job = self.job
-        if refusal := hold_for_credits(job, self._journal.holds.current(job), self.shell.env):
+        if refusal := hold_for_credits(job, self._journal.holds.in_force(), self.shell.env):
             return refusal
         self.host.scratch.mkdir(mode=0o700, exist_ok=True)
         self._export(variables.as_environment(run, job))  # now that it has an id and a start
@@ -201,6 +208,7 @@ class Runner:
                 verdict = self._follow_inner_loop(run, verdict, pacer)
             else:
                 self._journal.warn("its /loop ends with this run")
+                self.driver.end_loop()
         if job.mode == "restart" and verdict.finished:
             self.driver.hang_up()
         return self._verified(verdict)
@@ -226,7 +234,7 @@ class Runner:
             self._journal.spent_so_far(self.driver.cost)
             if (left := pacer.time_left(run, self.driver.cost)) <= 0:
                 break
-            if fire := self.driver.watch(min(left, LONGEST_SLEEP)):
+            if fire := self.driver.watch(min(left, HOLD_CHECK_INTERVAL)):
                 verdict = self._so_far = self._combine(verdict, fire)
                 self._folder = verdict.folder or self._folder
                 if fire.outcome in (Outcome.LIMITED, Outcome.AUTH):

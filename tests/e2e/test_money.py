@@ -5,6 +5,9 @@ import time
 
 import pytest
 
+from claude_cron.core.job import Job
+from claude_cron.core.outcome import Cause, Verdict
+from claude_cron.core.record import Run
 from claude_cron.run.modes import GO_ON
 from tests.rig.api import Reply, answer_loops, call, look_around, paid_by_credits, say
 from tests.rig.home import DUMMY_KEY
@@ -116,6 +119,67 @@ def test_job_with_a_token_of_its_own_holds_only_itself(cron, api, plan):
     assert cron.run("go")["outcome"] == "ok"
 
 
+def test_hold_outlasts_a_run_that_another_account_pays_for(cron, home, api, plan):
+    past_the_limit(api, look_around())
+    cron.run("go")
+    api.replies = [say("done")]
+    settings = json.dumps({"apiKeyHelper": f"echo {DUMMY_KEY}"})
+    assert cron.run("go", "--", "--settings", settings)["outcome"] == "ok"
+    assert (cron.run("go")["cause"], len(api.requests)) == ("credits", 2)
+
+
+def test_hold_outlasts_a_long_run_on_credits_without_hooks(cron, home, api, plan):
+    home.write_settings(disableAllHooks=True)
+    past_the_limit(api, say("done"))
+    cron.run("go")
+    api.replies = [paid_by_credits(call("Bash", command="sleep 15"), time.time() + 5000)]
+    assert cron.run("go", "--use-credits", "--allowed-tools", "Bash")["outcome"] == "ok"
+    assert (cron.run("go")["cause"], len(api.requests)) == ("credits", 3)
+
+
+@pytest.mark.parametrize("fields", [{"mode": "clear"}, {}], ids=["resident", "restart"])
+def test_lifted_hold_stays_lifted(cron, api, plan, fields):
+    past_the_limit(api, look_around())
+    cron.job("a", "go", type="claude", watch="*.txt", **fields)
+    daemon = cron.daemon()
+    cron.home.write("project/a.txt", "")
+    daemon.expect(lambda: cron.outcomes("a") == ["limited"])
+    api.default = lambda request: say("the plan pays again")
+    cron.run("go", "--use-credits")
+    daemon.expect(lambda: cron.outcomes("a") == ["limited", "ok"])
+
+
+def test_event_that_comes_during_a_hold_gets_its_own_prompt(cron, home, api, plan):
+    past_the_limit(api, look_around(), seconds=20)
+    cron.job("a", "handle {{file_path}}", type="claude", watch="*.txt")
+    daemon = cron.daemon()
+    home.write("project/first.txt", "")
+    daemon.expect(lambda: cron.outcomes() == ["limited"])
+    home.write("project/second.txt", "")
+    daemon.expect(lambda: cron.outcomes() == ["limited", "ok", "ok"])
+    first, resumed, second = (request.prompt for request in api.requests)
+    assert ("first.txt" in first, resumed, "second.txt" in second) == (True, GO_ON.text, True)
+
+
+def test_running_loop_is_closed_when_another_run_meets_the_limit(cron, api, plan):
+    answer_loops(api)
+    loop = cron.loop("clear", "1h", "/loop 1m tick", *MANUAL)
+    loop.expect(lambda: "the loop is running" in loop.err)
+    past_the_limit(api, look_around())
+    cron.run("other")
+    loop.expect(lambda: HOLDING in loop.err and not cron.claudes(), patience=30)
+
+
+@pytest.mark.parametrize("mode", ["clear", "compact"])
+def test_loop_of_a_job_without_a_timetable_ends_with_its_run(cron, home, api, mode):
+    answer_loops(api)
+    cron.job("a", "/loop 1m tick", type="claude", mode=mode, watch="*.txt", allowed_tools="Read")
+    daemon = cron.daemon()
+    home.write("project/a.txt", "")
+    daemon.expect(lambda: cron.outcomes() == ["ok"])
+    assert (cron.records()[0].warnings, cron.claudes()) == (["its /loop ends with this run"], [])
+
+
 def test_answer_that_quotes_the_notice_holds_nothing(cron, api, plan):
     api.default = lambda request: say("```\n" + " " * 40 + "You're now using usage credits\n```")
     loop = cron.loop("clear", "0.1", "go", "--max-runs", 2).wait()
@@ -161,6 +225,12 @@ def test_run_whose_last_reply_passes_max_run_cost_stands(cron, api, driver):
     api.replies = [say("dear", input_tokens=100_000)]
     run = cron.run("go", "--max-run-cost", 0.01, "--driver", driver)
     assert (run["outcome"], run["answer"]) == ("ok", "dear")
+
+
+def test_run_that_has_spent_its_cap_is_not_retried():
+    run = Run(job="a", trigger="schedule", started_at=0)
+    run.conclude(Verdict(Cause.RUN_COST, ""), 1, str)
+    assert not run.will_be_retried(Job(prompt="go", retries=2))
 
 
 def test_max_run_cost_is_refused_where_it_cannot_be_kept(cron, home, api):

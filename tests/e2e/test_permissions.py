@@ -13,10 +13,10 @@ WIDE_AGENT = "---\nname: fixer\ndescription: d\npermissionMode: acceptEdits\n---
 
 
 @DRIVERS
-@pytest.mark.parametrize("mode", [(), ("--permission-mode", "dontAsk")], ids=["manual", "dontAsk"])
+@pytest.mark.parametrize("mode", ["default", "dontAsk", "plan"])
 def test_plan_mode_is_no_way_to_the_classifier(cron, home, api, driver, mode):
     api.replies = [call("EnterPlanMode"), TOUCH]
-    run = cron.run("go", "--allowed-tools", "Read", "--driver", driver, *mode)
+    run = cron.run("go", "--allowed-tools", "Read", "--driver", driver, "--permission-mode", mode)
     assert run["outcome"] == "denied"
     assert not (home.project / "made").exists()
 
@@ -101,6 +101,13 @@ def test_file_tools_cannot_read_our_own_files(cron, home, api, driver, linked):
     api.replies.append(call("Grep", pattern="needle", path=str(home.path), output_mode="content"))
     run = cron.run("go", "--allowed-tools", "Read,Grep", "--base-dir", base, "--driver", driver)
     assert [tool["result"] for tool in run["tools"][:4]] == ["denied"] * 4
+    assert not api.requests[-1].mentions("# needle")
+
+
+def test_commands_that_need_no_permission_cannot_read_our_secrets_either(cron, home, api):
+    home.write("project/jobs/.env", "# needle\n", 0o600)
+    api.replies = [call("Bash", command="grep -r needle .")]
+    assert cron.run("go", "--allowed-tools", "Read", "--base-dir", "jobs")["outcome"] == "denied"
     assert not api.requests[-1].mentions("# needle")
 
 

@@ -62,8 +62,9 @@ def test_event_from_a_hook_is_stored_without_secrets(cron, home):
 
 
 def test_transcript_of_a_killed_run_is_redacted_too(cron, home, api):
-    api.replies = [call("Bash", command=f"echo {UNNAMED}"), say("never", delay=60)]
-    killed = cron.start("run", "go", "--allowed-tools", "Bash")
+    api.replies = [call("Bash", command=f"echo {UNNAMED} $NAMED"), say("never", delay=60)]
+    cron.job("a", "go", type="claude", secrets=["NAMED"], allowed_tools=["Bash"])
+    killed = cron.start("exec", "a")
     killed.expect(
         lambda: any(UNNAMED in p.read_text() for p in home.config.glob("projects/*/*.jsonl"))
     )
@@ -73,6 +74,7 @@ def test_transcript_of_a_killed_run_is_redacted_too(cron, home, api):
     cron.run("next")
     assert len(list(home.config.glob("cron/transcripts/*.jsonl"))) == 2
     assert UNNAMED not in stored(home)
+    assert json.dumps(NAMED)[1:-1] not in stored(home)
 
 
 def test_thinking_that_held_a_secret_loses_its_signature(tmp_path):
