@@ -109,7 +109,8 @@ class TuiDriver(Driver):
         self._tui.hang_up()
 
     def end_loop(self) -> None:
-        self._loop.started, self._drops_conversation = False, True  # which would bring it back
+        self._loop.started = False
+        self._drops_conversation = True  # since resuming it would bring the loop back
         self._tui.hang_up()
 
     def hold(self) -> None:
@@ -119,10 +120,10 @@ class TuiDriver(Driver):
     def end_run(self, run: Run, verdict: Verdict) -> None:
         if verdict.outcome is Outcome.LIMITED:
             self.hold()
-        if verdict.on_credits and not self._job.use_credits:
-            # From here on the hold remembers that, and the user can lift it.
-            self._tui.hang_up()
-            self._tui.account.forget_limits()
+        if verdict.on_credits:
+            if not self._job.use_credits:
+                self._tui.hang_up()
+            self._tui.account.forget_limits()  # the hold remembers them, and the user can lift it
         kept = self._job.mode != "restart" or self._interrupted or self.not_before
         kept, self._drops_conversation = kept and not self._drops_conversation, False
         if not kept or (verdict.outcome is Outcome.LIMITED and not self.not_before):

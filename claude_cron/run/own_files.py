@@ -28,11 +28,10 @@ def _lets_commands_read_secrets(job: Job, base: Path) -> bool:
 
     Only a job that lists its tools, and no command among them, can do without the Bash tool.
     """
-    allows_no_command = job.allowed_tools and not any(
-        r.startswith("Bash") for r in job.allowed_tools
-    )
+    allows_commands = any(rule.startswith("Bash") for rule in job.allowed_tools)
+    has_secrets = (base / ".env").exists()
     is_within_reach = base.resolve().is_relative_to(Path(job.workdir).resolve())
-    return bool(allows_no_command and is_within_reach and (base / ".env").exists())
+    return bool(job.allowed_tools and not allows_commands and is_within_reach and has_secrets)
 
 
 def _patterns(base: Path, names: tuple[str, ...]) -> Iterator[str]:

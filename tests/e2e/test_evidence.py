@@ -101,7 +101,7 @@ def test_next_run_starts_in_the_jobs_own_mode_and_folder(cron, home, api, mode, 
     assert api.requests[-1].mentions("What happened so far") == (mode == "compact")
 
 
-@pytest.mark.since("2.1.239")
+@pytest.mark.since("2.1.358")
 @RESETS
 def test_needed_server_that_dies_between_runs_is_missed(cron, home, api, mode):
     entry = ledger.server()

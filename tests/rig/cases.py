@@ -174,6 +174,7 @@ CASES = {
         stand_in={"subagent": TOUCH},
         replies=[DELEGATE],
         flags=allowing("Bash"),
+        since=NEWEST,
     ),
     "subagent limited": Case(
         "usage_limit",
@@ -313,6 +314,5 @@ for name in (
     "hook asks",
     "only managed rules",
     "prompt blocked",
-    "subagent stopped by a hook",
 ):
     CASES[name].since = "2.1.239"
