@@ -15,6 +15,7 @@ from claude_cron.claude.mcp_servers import NeededServers
 from claude_cron.claude.notes import ApiError, Denial, Notes
 from claude_cron.claude.prompts import Prompt, asks_for_loop, opening, slash_command
 from claude_cron.claude.settings import Settings
+from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.step_gate import StepGate
 from claude_cron.core.job import Job
 from claude_cron.core.outcome import Verdict, out_of_time
@@ -29,7 +30,7 @@ class Printer:
     def __init__(self, job: Job, host: Host) -> None:
         self._job, self._host = job, host
         self._program = program.find_claude(job.claude, host.env)
-        self._settings = Settings(job, self._program, host.env)
+        self._settings = Settings(job, SettingsFiles(job, self._program, host.env), host.env)
         self.command = [self._program, *job.claude_args, *program.flags(job), *FLAGS]
         self._account = Account(host.log.trace)
         self._conversation: Conversation | None = None
@@ -47,6 +48,7 @@ class Printer:
         account.surroundings.start_afresh()
         account.forget_limits()
         self._overspent = None
+        self._settings.files.reload()
         env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
         with ExitStack() as stack:
             servers = NeededServers(job, host.reactor, host.scratch, env)

@@ -18,8 +18,8 @@ Hooks = dict[str, list[dict[str, Any]]]  # by event
 class Settings:
     """A second `--settings` replaces the first, so ours has to take in the user's."""
 
-    def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
-        self.files = files = SettingsFiles(job, program, env)
+    def __init__(self, job: Job, files: SettingsFiles, env: Mapping[str, str]) -> None:
+        self.files = files
         self._job, self._env = job, env
         self._other_arguments, _ = split_flag(job.claude_args, "--settings")
         self._wrapper_has_its_own = b"--settings" in files.wrapper and not files.given

@@ -4,6 +4,7 @@ import json
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ MANAGED_FOLDER = Path(
 
 
 class SettingsFiles:
-    """Each use reads them anew, since the user may edit them while a loop runs."""
+    """They are read once, when first needed. `reload` is for a loop, which outlasts edits."""
 
     def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
         self._workdir = Path(job.workdir)
@@ -35,12 +36,16 @@ class SettingsFiles:
     def of(cls, job: Job, env: Mapping[str, str]) -> "SettingsFiles":
         return cls(job, find_claude(job.claude, env), env)
 
-    @property
+    def reload(self) -> None:
+        for name in "managed", "layers", "merged":
+            vars(self).pop(name, None)
+
+    @cached_property
     def managed(self) -> Layer:
         parts = sorted(MANAGED_FOLDER.glob("managed-settings.d/*.json"))
         return _merged([*map(read_json, [MANAGED_FOLDER / "managed-settings.json", *parts])])
 
-    @property
+    @cached_property
     def layers(self) -> list[Layer]:
         """From the weakest, which is the user's, to the strongest, which is the managed one."""
         roots = checkout_root(self._workdir), main_checkout(self._workdir)
@@ -50,7 +55,7 @@ class SettingsFiles:
         files = [read_json(path) if self.are_readable else {} for path in dict.fromkeys(paths)]
         return [*files, self.given, self.managed]
 
-    @property
+    @cached_property
     def merged(self) -> Layer:
         return _merged(self.layers)
 

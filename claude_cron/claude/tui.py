@@ -15,6 +15,7 @@ from claude_cron.claude.notes import Notes
 from claude_cron.claude.prompts import Prompt, asks_for_loop, opening
 from claude_cron.claude.session import Session
 from claude_cron.claude.settings import Settings
+from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.signals import Signals
 from claude_cron.claude.spool import FOLDER, Spool
 from claude_cron.claude.tui_verdict import judge
@@ -35,7 +36,7 @@ class Tui:
         self._job, self._host = job, host
         program.check(job)
         self._program = program.find_claude(job.claude, host.env)
-        self._settings = Settings(job, self._program, host.env)
+        self._settings = Settings(job, SettingsFiles(job, self._program, host.env), host.env)
         self._config = program.config_dir(host.env)
         self.command = [self._program, *job.claude_args, *program.flags(job)]
         self.deadline: float | None = None  # of the run, which may take several turns
@@ -170,6 +171,7 @@ class Tui:
 
     def _launch(self, prompt: Prompt) -> None:
         job, host, account = self._job, self._host, self.account
+        self._settings.files.reload()
         env = program.environment(host.env, self.may_loop, job.use_credits)
         conversations, identity, usual_mode = self._conversations, [], None
         if conversation := conversations.resumable:

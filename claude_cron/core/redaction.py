@@ -10,6 +10,7 @@ MASK = "***"
 TRUNCATED = "\n<truncated>"
 _WRAPPABLE = range(8, 513)  # shorter ones would match by chance
 _SHORTEST_PART = 3
+_END_LENGTH = 8
 _OPTIONAL_ESCAPES = {ord("/"): "\\/"}, {ord(c): f"\\u{ord(c):04x}" for c in "&<>"}  # PHP, and Go
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,99})?\Z")
 
@@ -18,7 +19,9 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         forms = {form for secret in secrets if secret.strip() for form in _forms(secret)}
         self._forms = sorted(forms)
-        self._ends = {end.encode() for form in forms for end in (form[:5], form[-5:])}
+        self._ends = {
+            end.encode() for form in forms for end in (form[:_END_LENGTH], form[-_END_LENGTH:])
+        }
         # A terminal wraps a long line, and a summary joins short ones.
         self._wrapped = [
             re.compile(r"\s*".join(map(re.escape, "".join(form.split()))))
@@ -44,9 +47,7 @@ class Redactor:
     def __call__(self, text: str) -> str:
         if not self._forms:
             return text
-        text = printable(text)  # a colour code inside a secret hides it only from us
-        wrapped = (match.span() for pattern in self._wrapped for match in pattern.finditer(text))
-        return _mask(text, [*self._whole(text), *wrapped, *self._cut_short(text)])
+        return self._masked(printable(text))  # a colour code inside a secret hides it only from us
 
     def split(self, text: str) -> tuple[str, str]:
         """For a stream: what is safe to pass on, redacted, and what must wait for more."""
@@ -58,7 +59,11 @@ class Redactor:
         for start, end in sorted(self._whole(text), reverse=True):
             if start < cut < end:
                 cut = start
-        return self(text[:cut]), text[cut:] + unfinished
+        return self._masked(text[:cut]), text[cut:] + unfinished
+
+    def _masked(self, text: str) -> str:
+        wrapped = (match.span() for pattern in self._wrapped for match in pattern.finditer(text))
+        return _mask(text, [*self._whole(text), *wrapped, *self._cut_short(text)])
 
     def _whole(self, text: str) -> Iterator[tuple[int, int]]:
         for form in self._forms:
@@ -68,7 +73,7 @@ class Redactor:
 
     def _cut_short(self, text: str) -> Iterator[tuple[int, int]]:
         """Wherever a text was shortened, the cut is marked."""
-        for cut in (match.start() for match in re.finditer(f"…|{TRUNCATED}", text)):
+        for cut in (m.start() for mark in ("…", TRUNCATED) for m in re.finditer(mark, text)):
             for form in self._forms:
                 before = _overlap(text[max(cut - len(form), 0) : cut], form)
                 after = _overlap(form, text[cut + 1 : cut + 1 + len(form)])

@@ -54,6 +54,8 @@ class Checkup:
         self._base, self._reactor = base, Reactor()
         self._service = Service.for_this_machine(base)
         self._answers: dict[tuple[object, ...], Any] = {}
+        self._files: dict[tuple[object, ...], SettingsFiles] = {}
+        self._unapproved: dict[SettingsFiles, list[str]] = {}
         self._trust = Trust(os.environ)
 
     def examine(self, job: Job) -> Iterator[Finding]:
@@ -86,7 +88,7 @@ class Checkup:
                 advice = f"releases before {health.OLDEST_TESTED} are untested; run `claude update`"
                 yield Finding(Level.WARNING, check, advice)
             check = "arguments"
-            settings = Settings(job, claude, env)
+            settings = Settings(job, self._files_of(job, claude, env), env)
             if job.driver == "tui":
                 program.check(job)
                 yield from self._tui(job, settings, env)
@@ -95,7 +97,7 @@ class Checkup:
             check = "mcp"
             yield from self._servers(job, claude, env)
             check = "sign-in"
-            yield self._payer(check, claude, job, env)
+            yield self._payer(check, claude, job, env, settings.files)
         except UserError as error:
             yield Finding(Level.FAILED, check, str(error))
 
@@ -104,7 +106,9 @@ class Checkup:
             yield Finding(Level.FAILED, "set-up", question)
         trust = Trust(env) if "CLAUDE_CONFIG_DIR" in job.env else self._trust
         yield _verdict("folder", trust.doubt(job.workdir), "trusted")
-        if names := trust.unapproved_servers(job, settings.files):
+        if (files := settings.files) not in self._unapproved:
+            self._unapproved[files] = trust.unapproved_servers(job, files)
+        if names := self._unapproved[files]:
             question = f"Claude Code will ask whether to use {', '.join(names)} from .mcp.json"
             remedy = f"run `claude` in {job.workdir} once and answer it"
             yield Finding(Level.FAILED, "folder", f"{question}; {remedy}")
@@ -133,9 +137,11 @@ class Checkup:
             else:
                 yield Finding(Level.OK, "mcp", f"{name} starts")
 
-    def _payer(self, check: str, claude: str, job: Job, env: dict[str, str]) -> Finding:
+    def _payer(
+        self, check: str, claude: str, job: Job, env: dict[str, str], files: SettingsFiles
+    ) -> Finding:
         by_own_account = self._once(health.other_payer, claude, job, env)
-        if payer := other_payer(env, SettingsFiles(job, claude, env)) or by_own_account:
+        if payer := other_payer(env, files) or by_own_account:
             return Finding(Level.WARNING, check, f"signed in, and {payer}")
         if job.use_credits:
             return Finding(
@@ -151,13 +157,20 @@ class Checkup:
         try:
             claude = program.find_claude(job.claude, env)
             yield Finding(Level.OK, "service", f"finds {claude}")
-            yield self._payer("service", claude, job, env)
+            yield self._payer("service", claude, job, env, self._files_of(job, claude, env))
         except ClaudeNotFoundError:
             problem = f"its PATH lacks {job.claude}; run `claude-cron service install` again"
             yield Finding(Level.FAILED, "service", problem)
         except UserError as error:
             note = "it gets no key from this shell, but a job can name one in `secrets`"
             yield Finding(Level.FAILED, "service", f"{error} ({note})")
+
+    def _files_of(self, job: Job, claude: str, env: dict[str, str]) -> SettingsFiles:
+        """Jobs that are alike share one reading."""
+        key = claude, job.workdir, job.claude_args, env.get("CLAUDE_CONFIG_DIR")
+        if key not in self._files:
+            self._files[key] = SettingsFiles(job, claude, env)
+        return self._files[key]
 
     def _once(
         self, ask: Callable[[str, Shell], T], claude: str, job: Job, env: dict[str, str]

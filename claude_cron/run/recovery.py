@@ -13,7 +13,6 @@ from claude_cron.core.redaction import Redactor
 from claude_cron.store import lease
 from claude_cron.store.base import RETENTION_DAYS, write_atomically
 from claude_cron.store.history import History
-from claude_cron.store.jobs import JobFiles
 from claude_cron.store.secrets import read_secrets, sensitive_values
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.terminal.processes import end_marked
@@ -37,6 +36,8 @@ def clear_leftovers(base: Path, reactor: Reactor) -> None:
 
 
 def _redactor(base: Path, job: str) -> Redactor:
+    from claude_cron.store.jobs import JobFiles  # slow to import
+
     values, file = sensitive_values(base, os.environ), JobFiles(base).read(job) if job else None
     for name in file.job.secrets if file and file.job else ():
         with suppress(UserError):
