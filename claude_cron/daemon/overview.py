@@ -77,6 +77,8 @@ class Overview(NamedTuple):
             jobs = f"Claude jobs that use {hold.account}" if hold.account else "Claude jobs"
             if hold.model:
                 jobs += f" on {hold.model.title()}"
+            elif hold.met_by:
+                jobs = "Runs of a job with an account of its own"
             found.append(f"{jobs} hold until {format_moment(hold.until, now)}: {hold.reason}")
         if self.all_paused:
             found.append("All jobs are paused; `claude-cron unpause --all` resumes them.")

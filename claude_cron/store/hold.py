@@ -35,7 +35,7 @@ class Hold(NamedTuple):
 
 def job_key(job: Job) -> str:
     """It changes when the job is given another model, which frees it."""
-    return f"{job.name} {job.model} {job.claude_args}"
+    return f"{job.name} {crc32(repr((job.model, job.claude_args)).encode()):x}"
 
 
 class Holds:
@@ -60,9 +60,8 @@ class Holds:
         path = self._path(part)
         if part:
             earlier = _in_force(path)
-            hold = hold._replace(
-                met_by=sorted({job_key(job), *(earlier.met_by if earlier else ())})
-            )
+            others = earlier.met_by if earlier else ()
+            hold = hold._replace(met_by=sorted({job_key(job), *others}))
         write_atomically(path, json.dumps(hold._replace(account=self._account)._asdict()).encode())
 
     def lift(self, older_than: float, model: str) -> None:

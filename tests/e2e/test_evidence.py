@@ -204,7 +204,7 @@ def test_notice_after_the_turn_leaves_the_run_standing(cron, home, api, mode, ho
 def test_limit_of_one_model_holds_only_runs_on_it(cron, home, api):
     home.use_subscription()
     home.write_settings(model="opus")
-    limit = usage_limit(time.time() + 4 * 86400, "seven_day_opus")
+    limit = usage_limit(time.time() + 3.5 * 86400, "seven_day_opus")
     api.default = lambda request: limit if "opus" in request.body["model"] else say("done")
 
     def outcomes_before_hold(*flags):
