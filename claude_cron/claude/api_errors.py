@@ -3,10 +3,10 @@
 import re
 
 from claude_cron.claude.limits import is_usage_limit, limited_model, reset_time
-from claude_cron.claude.notes import ApiError
-from claude_cron.core.outcome import Cause, Verdict
-from claude_cron.core.text import one_line
-from claude_cron.core.times import format_moment
+from claude_cron.claude.turn_facts import ApiError
+from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.model.text import one_line
+from claude_cron.model.times import format_moment
 
 _ACCOUNT_KINDS = "account_on_hold", "oauth_org_not_allowed", "verification_required"
 _ACCOUNT_WORDS = r"(?i)account is on hold|organization has (been )?disabled|disabled organization"

@@ -8,20 +8,22 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.claude.account import Account, Row, timestamp
 from claude_cron.claude.ownership import fingerprint_of_row, is_typed
+from claude_cron.claude.transcript_state import Row, TranscriptState, timestamp
 
 _BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
 
 
 class Conversation:
-    def __init__(self, session_id: str, ours: bool, account: Account, since: float = 0) -> None:
+    def __init__(
+        self, session_id: str, ours: bool, transcript: TranscriptState, since: float = 0
+    ) -> None:
         self.id, self.ours = session_id, ours
         self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
         self.sent: set[int] = set()  # the fingerprints of our prompts in it
         self._is_joined = False  # the user has written in it
-        self._account = account
+        self._transcript = transcript
         self._offsets: dict[str, int] = {}  # by file name, as entering a worktree moves the files
         self._cost = 0.0
         # One of the user's own comes with a past, which is none of this run's doing.
@@ -73,7 +75,7 @@ class Conversation:
 
     def cost_is(self, total: float) -> None:
         if not self._in_the_past:
-            self._account.add_cost(max(total - self._cost, 0))
+            self._transcript.add_cost(max(total - self._cost, 0))
         self._cost = total
 
     def _add(self, row: Row, agent: str) -> None:
@@ -84,7 +86,7 @@ class Conversation:
         elif not self._in_the_past:
             if not agent and is_typed(row) and fingerprint_of_row(row) not in self.sent:
                 self._is_joined = True
-            self._account.add(row, agent)
+            self._transcript.add(row, agent)
 
     def _new_rows(self, path: Path) -> Iterator[Row]:
         offset = self._offsets.get(path.name, 0)

@@ -5,14 +5,14 @@ import uuid
 from pathlib import Path
 
 from claude_cron.claude import ownership
-from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.host import Host
+from claude_cron.claude.transcript_state import TranscriptState
 
 
 class ConversationKeeper:
-    def __init__(self, host: Host, config: Path, account: Account) -> None:
-        self._host, self._config, self._account = host, config, account
+    def __init__(self, host: Host, config: Path, transcript: TranscriptState) -> None:
+        self._host, self._config, self._transcript = host, config, transcript
         self._left: list[Conversation] = []
         self.current: Conversation | None = None
         self.launched_at = 0.0  # of the process
@@ -36,12 +36,12 @@ class ConversationKeeper:
             return self.current
         self.strayed = not ours and self.current is not None
         if self.strayed:
-            return Conversation(session_id, ours, self._account, time.time())
+            return Conversation(session_id, ours, self._transcript, time.time())
         return self._enter(session_id, ours)
 
     def leave(self) -> None:
         conversation, self.current = self.current, None
-        self._account.context_tokens = 0
+        self._transcript.context_tokens = 0
         if conversation and conversation.ours:
             self._left.append(conversation)  # Claude Code may have a last row to write
 
@@ -52,7 +52,7 @@ class ConversationKeeper:
 
     def _enter(self, session_id: str, ours: bool) -> Conversation:
         self.leave()
-        self.current = Conversation(session_id, ours, self._account, self.launched_at)
+        self.current = Conversation(session_id, ours, self._transcript, self.launched_at)
         if ours:
             self._host.claim(self.current.glob(self._config))
         return self.current

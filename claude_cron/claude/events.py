@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from claude_cron.claude.wording import View
+from claude_cron.claude.screen_parser import View
 
 
 class Exited(NamedTuple):

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 
 from claude_cron.claude.trust import read_state
-from claude_cron.core.errors import UserError
-from claude_cron.core.text import one_line
-from claude_cron.terminal.command import Ending, Shell
+from claude_cron.model.errors import UserError
+from claude_cron.model.text import one_line
+from claude_cron.system.command import CommandResult, Shell
 
-PATIENCE = 30
+TIMEOUT = 30
 OLDEST_TESTED = "2.1.150"
 
 
@@ -42,7 +42,7 @@ def other_payer(claude: str, shell: Shell) -> str | None:
 
 def mcp_servers(claude: str, shell: Shell) -> dict[str, str]:
     """The name of each server in use, with what is wrong with it. This starts each briefly."""
-    ended = _ask(shell, claude, "mcp", "list", timeout=2 * PATIENCE)
+    ended = _ask(shell, claude, "mcp", "list", timeout=2 * TIMEOUT)
     if ended.status is None:
         raise UserError(f"`{claude} mcp list` gives no answer ({ended}); run it to see why")
     lines = re.findall(r"(?m)^(.+?): .* - ([^\w\s]) (.*)$", ended.output)
@@ -65,11 +65,11 @@ def first_question(env: Mapping[str, str]) -> str | None:
     return None
 
 
-def _ask(shell: Shell, *command: str, timeout: float = PATIENCE) -> Ending:
+def _ask(shell: Shell, *command: str, timeout: float = TIMEOUT) -> CommandResult:
     output = bytearray()
     try:
         status = shell.stream(command, output.extend, lambda _: None, timeout=timeout)
     except OSError as error:
         problem = f"{command[0]} cannot be started ({error.strerror})"
         raise UserError(f"{problem}; reinstall Claude Code") from None
-    return Ending(status, output.decode(errors="replace"))
+    return CommandResult(status, output.decode(errors="replace"))

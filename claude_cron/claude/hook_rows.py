@@ -3,8 +3,8 @@
 import re
 from typing import Any
 
-from claude_cron.claude.notes import Goal, Notes
-from claude_cron.core.text import one_line
+from claude_cron.claude.turn_facts import Goal, TurnFacts
+from claude_cron.model.text import one_line
 
 _FEEDBACK = "Stop hook feedback:"
 _REFUSED_PROMPT = re.compile(
@@ -13,31 +13,31 @@ _REFUSED_PROMPT = re.compile(
 )
 
 
-def add(row: dict[str, Any], text: str, notes: Notes) -> None:
+def add(row: dict[str, Any], text: str, facts: TurnFacts) -> None:
     """Take a row of the main conversation."""
     if row.get("type") == "attachment":
-        _add_attachment(row["attachment"], notes)
-    elif row.get("subtype") == "stop_hook_summary" and notes.rows:
-        notes.stop_hooks_recorded = True
+        _add_attachment(row["attachment"], facts)
+    elif row.get("subtype") == "stop_hook_summary" and facts.rows:
+        facts.stop_hooks_recorded = True
     elif row.get("isMeta") and text.startswith(_FEEDBACK):
-        notes.stop_blocked = _words(text.removeprefix(_FEEDBACK))
-    elif row.get("type") == "system" or (row.get("type") == "user" and len(notes.prompts) > 1):
-        add_notice(text, notes)
+        facts.stop_blocked = _words(text.removeprefix(_FEEDBACK))
+    elif row.get("type") == "system" or (row.get("type") == "user" and len(facts.prompts) > 1):
+        add_notice(text, facts)
 
 
-def add_of_subagent(row: dict[str, Any], notes: Notes) -> None:
+def add_of_subagent(row: dict[str, Any], facts: TurnFacts) -> None:
     attachment = row.get("attachment") or {}
     if attachment.get("type") == "hook_stopped_continuation":
         sentence = f"a {attachment.get('hookEvent')} hook ended a subagent"
-        notes.warnings.append(quoting(sentence, _words(attachment.get("message", ""))))
+        facts.warnings.append(quoting(sentence, _words(attachment.get("message", ""))))
 
 
-def add_notice(text: str, notes: Notes) -> None:
+def add_notice(text: str, facts: TurnFacts) -> None:
     """Take something that Claude Code has told the user."""
     if refusal := _REFUSED_PROMPT.match(text):
-        notes.hook_ending = quoting("a hook refused the prompt", _words(refusal[1]))
-        notes.complete = True
-        notes.rows += 1
+        facts.hook_ending = quoting("a hook refused the prompt", _words(refusal[1]))
+        facts.complete = True
+        facts.rows += 1
 
 
 def call_asked_about(row: dict[str, Any]) -> str | None:
@@ -51,23 +51,23 @@ def quoting(sentence: str, words: str) -> str:
     return f"{sentence}: {words}" if words else sentence
 
 
-def _add_attachment(attachment: dict[str, Any], notes: Notes) -> None:
+def _add_attachment(attachment: dict[str, Any], facts: TurnFacts) -> None:
     kind, event = attachment.get("type"), attachment.get("hookEvent")
     if kind == "hook_stopped_continuation":
         words = _words(attachment.get("message", ""))
         # Without words of its own, a Stop hook only agrees with the model that the turn is over.
         if words != "Stop hook prevented continuation":
-            notes.hook_ending = quoting(f"a {event} hook ended the turn", words)
-        notes.complete, notes.stop_blocked = True, None
+            facts.hook_ending = quoting(f"a {event} hook ended the turn", words)
+        facts.complete, facts.stop_blocked = True, None
     elif kind == "hook_deferred_tool":
-        notes.hook_ending = f"a {event} hook deferred {attachment.get('toolName')}, which never ran"
+        facts.hook_ending = f"a {event} hook deferred {attachment.get('toolName')}, which never ran"
     elif kind == "hook_additional_context" and event == "Stop":
-        notes.stop_blocked = _words(" ".join(attachment.get("content", [])))
+        facts.stop_blocked = _words(" ".join(attachment.get("content", [])))
     elif kind == "goal_status":
         met, impossible = bool(attachment.get("met")), bool(attachment.get("failed"))
-        notes.goal = Goal(met, impossible, one_line(attachment.get("reason", ""), 300))
-    elif notes.goal and attachment.get("stderr", "").startswith("Hook evaluator"):
-        notes.goal = notes.goal._replace(judge_error=one_line(attachment["stderr"], 300))
+        facts.goal = Goal(met, impossible, one_line(attachment.get("reason", ""), 300))
+    elif facts.goal and attachment.get("stderr", "").startswith("Hook evaluator"):
+        facts.goal = facts.goal._replace(judge_error=one_line(attachment["stderr"], 300))
 
 
 def _words(text: str) -> str:

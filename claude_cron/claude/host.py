@@ -4,8 +4,8 @@ from collections.abc import Callable, Set
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from claude_cron.terminal.mirror import Mirror
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.system.mirror import Mirror
+from claude_cron.system.reactor import Reactor
 
 
 class Log(Protocol):
@@ -38,4 +38,4 @@ class Host(NamedTuple):
     # We are done with it. It turned out to be here, and these were our prompts in it.
     release: Callable[[str, Path | None, Set[int]], None]
     counts_cost: bool  # a cap on all jobs needs to know what each run has cost
-    called_away: Callable[[], bool]  # stop waiting for Claude to do something
+    should_wake: Callable[[], bool]  # stop waiting for Claude to do something

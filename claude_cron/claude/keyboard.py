@@ -10,23 +10,28 @@ from collections.abc import Callable
 from time import monotonic
 
 from claude_cron.claude import events
-from claude_cron.claude.signals import Signals
-from claude_cron.claude.spool import Spool
-from claude_cron.claude.wording import SEND_AGAIN, Kind
-from claude_cron.terminal.child import Child
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.claude.event_source import EventSource
+from claude_cron.claude.hook_channel import HookChannel
+from claude_cron.claude.screen_parser import SEND_AGAIN, DialogKind
+from claude_cron.system.child import Child
+from claude_cron.system.reactor import Reactor
 
 _EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
 _MAY_BE_LATE = events.Started, events.Recorded  # and so belong to the turn before
-_PATIENCE = 5
+_TIMEOUT = 5
 _DRAWN_WITHIN = 0.5
 
 
 class Keyboard:
     def __init__(
-        self, reactor: Reactor, child: Child, spool: Spool, signals: Signals, first_prompt: str
+        self,
+        reactor: Reactor,
+        child: Child,
+        channel: HookChannel,
+        source: EventSource,
+        first_prompt: str,
     ) -> None:
-        self._reactor, self._child, self._spool, self._signals = reactor, child, spool, signals
+        self._reactor, self._child, self._channel, self._source = reactor, child, channel, source
         self._ours = first_prompt  # our last text, which an early Esc puts back in the box
         self._swapped_at = 0.0
         self._is_closing = False  # then a stop does not interrupt a wait
@@ -34,27 +39,27 @@ class Keyboard:
 
     @property
     def has_box(self) -> bool:
-        view = self._signals.view
-        return view.box is not None and not view.shell_mode and self._signals.state != "waiting"
+        view = self._source.view
+        return view.box is not None and not view.shell_mode and self._source.state != "waiting"
 
     def put(self, text: str) -> bool:
         """Make the box hold the text, and wait until it shows."""
         # After a tab, Enter neither picks a completion (/add would run /add-dir) nor is escaped.
-        if not (self._wait(lambda: self.has_box, _PATIENCE) and self._swap(text + "\t")):
+        if not (self._wait(lambda: self.has_box, _TIMEOUT) and self._swap(text + "\t")):
             return False
         self._ours = text
-        return self._wait(lambda: self._shows(text), _PATIENCE)
+        return self._wait(lambda: self._shows(text), _TIMEOUT)
 
     def submit(self, text: str) -> bool:
         """Send what was put, until Claude Code has taken it."""
-        self._signals.queue.clear()
+        self._source.queue.clear()
 
         def taken() -> bool:
-            heard = any(not isinstance(e, _MAY_BE_LATE) for e in self._signals.queue)
+            heard = any(not isinstance(e, _MAY_BE_LATE) for e in self._source.queue)
             return heard or (self.has_box and not self._shows(text))
 
         for attempt in range(3):
-            if self._shows(text) and not self._signals.is_busy:
+            if self._shows(text) and not self._source.is_busy:
                 plain = attempt != 1 or SEND_AGAIN in "".join(self._child.screen.lines)
                 self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
             if self._wait(taken, 1 + 2 * attempt):
@@ -63,11 +68,11 @@ class Keyboard:
 
     def refuse(self) -> bool:
         """Close an open question without granting anything."""
-        dialog = self._signals.view.dialog
-        if not dialog or dialog.kind is not Kind.QUESTION:
+        dialog = self._source.view.dialog
+        if not dialog or dialog.kind is not DialogKind.QUESTION:
             return False
         self._child.send(_ESCAPE)
-        return self._wait(lambda: self.has_box and not self._signals.is_busy, _PATIENCE)
+        return self._wait(lambda: self.has_box and not self._source.is_busy, _TIMEOUT)
 
     def restore_draft(self) -> None:
         if self.draft and self._wait(lambda: not self._shows(self._ours), 1) and self.has_box:
@@ -77,8 +82,8 @@ class Keyboard:
 
     def rescue_draft(self) -> None:
         """Take the draft out of a box that is about to close."""
-        view, self._is_closing = self._signals.view, True
-        if not view.box or self._signals.state == "waiting":
+        view, self._is_closing = self._source.view, True
+        if not view.box or self._source.state == "waiting":
             return
         # After Ctrl+C there may be no time for the editor. The screen has all but a long draft.
         if not self._swap("") and _composed(view.box) != _composed(self._ours):
@@ -87,22 +92,22 @@ class Keyboard:
             self.draft = "!" + self.draft
 
     def _swap(self, text: str) -> bool:
-        self._signals.replaced = None
-        self._spool.offer(text)
+        self._source.replaced = None
+        self._channel.offer(text)
         self._child.send(_EDITOR)
-        if not self._wait(lambda: self._signals.replaced is not None, _PATIENCE):
+        if not self._wait(lambda: self._source.replaced is not None, _TIMEOUT):
             return False
         self._swapped_at = monotonic()
         # The box is emptied a moment after a prompt is taken.
-        replaced = self._signals.replaced or ""
+        replaced = self._source.replaced or ""
         if _composed(replaced) != _composed(self._ours):
             self.draft += replaced
         return True
 
     def _shows(self, text: str) -> bool:
         """Whether the box ends in the text. A long one pushes the box's top off the screen."""
-        view = self._signals.view
-        if self._signals.state == "waiting" or view.shell_mode:
+        view = self._source.view
+        if self._source.state == "waiting" or view.shell_mode:
             return False
         shown = view.box or ""
         if view.box is None and (len(text) > 200 or "\n" in text):  # or it is last time's echo
@@ -117,7 +122,7 @@ class Keyboard:
 
     def _wait(self, done: Callable[[], bool], timeout: float) -> bool:
         def polled() -> bool:
-            self._signals.poll()
+            self._source.poll()
             return self._child.exit_status is not None or done()
 
         wait = self._reactor.wind_down if self._is_closing else self._reactor.wait

@@ -4,7 +4,7 @@ import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, tzinfo
 
-from claude_cron.core.times import parse_clock, parse_zone
+from claude_cron.model.times import parse_clock, parse_zone
 
 _MONTHS = "jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"
 _DAYS = "mon", "tue", "wed", "thu", "fri", "sat", "sun"

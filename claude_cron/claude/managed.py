@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from claude_cron.claude.program import has_flag
 from claude_cron.claude.settings_files import MANAGED_FOLDER, Layer, section
 from claude_cron.claude.tools import OWN_SERVER
-from claude_cron.core.job import Job
+from claude_cron.model.job import Job
 
 _SIDELOAD_FLAGS = "--mcp-config", "--plugin-dir", "--plugin-url", "--agents"
 
 
 def obstacles(job: Job, managed: Layer) -> Iterator[str]:
     """What would make the runs fail, or be refused what the job allows them."""
-    adds_server = not job.from_flags or has_flag(job.claude_args, "--mcp-config")
+    adds_server = job.has_run_tools or has_flag(job.claude_args, "--mcp-config")
     if managed.get("disableSideloadFlags"):
         if adds_server or has_flag(job.claude_args, *_SIDELOAD_FLAGS):
             yield "`disableSideloadFlags` forbids the MCP server or plugin that the run adds"
@@ -33,7 +33,7 @@ def obstacles(job: Job, managed: Layer) -> Iterator[str]:
 
 
 def filters_our_server(managed: Layer) -> bool:
-    """Then a job file's run goes on, but without its tools for memory and a summary."""
+    """Whether they leave out our MCP server. A run then goes on without its tools."""
     allowed, ours = managed.get("allowedMcpServers"), {"serverName": OWN_SERVER}
     is_left_out = isinstance(allowed, list) and ours not in allowed
     return is_left_out or ours in managed.get("deniedMcpServers", [])

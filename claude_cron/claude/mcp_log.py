@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from claude_cron.core.text import one_line
+from claude_cron.model.text import one_line
 
 WRITE_DELAY = 1  # Claude Code writes it once a second
 _FAILURE = re.compile(r"Connection failed.*?: |(?=.*[Aa]uthentication required)")

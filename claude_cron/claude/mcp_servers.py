@@ -13,13 +13,13 @@ from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
-from claude_cron.claude.account import Account
 from claude_cron.claude.mcp_log import WRITE_DELAY, Entry, ServerLog, plain_name
 from claude_cron.claude.settings import Hooks
 from claude_cron.claude.tools import OWN_SERVER
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Verdict
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.claude.transcript_state import TranscriptState
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.system.reactor import Reactor
 
 START_TIMEOUT = 30 + WRITE_DELAY
 LOG_TIMEOUT = 5  # a server that is not started by then is not configured
@@ -72,19 +72,21 @@ class NeededServers:
             "UserPromptSubmit": [{"hooks": [{"type": "command", "command": refuse}]}],
         }
 
-    def check(self, verdict: Verdict, account: Account) -> Verdict:
+    def check(self, verdict: Verdict, transcript: TranscriptState) -> Verdict:
         """The verdict on a turn, in the light of the servers that it had."""
         may_be_our_refusal = verdict.cause in (Cause.HOOK, Cause.UNFINISHED)
         if not self._logs or not (verdict.finished or may_be_our_refusal):
             return verdict
-        notes = account.notes
-        if self._released_at is None or notes.mcp_call_failed:  # the logs may not say why yet
+        facts = transcript.facts
+        if self._released_at is None or facts.mcp_call_failed:  # the logs may not say why yet
             self._reactor.wait(bool, 1.5 * WRITE_DELAY)
-        needed_by = max(notes.last_request_at, self._released_at or 0)
+        needed_by = max(facts.last_request_at, self._released_at or 0)
         warnings = list(verdict.warnings)
         for log in self._logs:
             log.read()
-            has_died = plain_name(log.name) in map(plain_name, account.surroundings.failed_servers)
+            has_died = plain_name(log.name) in map(
+                plain_name, transcript.surroundings.failed_servers
+            )
             if not log.was_started and not has_died:
                 warnings.append(not_configured(log.name, self._job))
             elif has_died or not log.connected_at or log.connected_at > needed_by:

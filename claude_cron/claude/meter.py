@@ -4,8 +4,8 @@ import math
 from time import monotonic
 from typing import Any
 
-from claude_cron.claude.account import Account
 from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.transcript_state import TranscriptState
 
 NEARLY_FULL = 80  # percent of a window, from which one step may well fill it
 _USUAL_DELAY, _LONGEST_DELAY = 0.4, 2  # from a reply to the status line that tells of it
@@ -13,8 +13,8 @@ _FIRST_READING_TIMEOUT = 10
 
 
 class Meter:
-    def __init__(self, account: Account) -> None:
-        self._account = account
+    def __init__(self, transcript: TranscriptState) -> None:
+        self._transcript = transcript
         self.read_at, self._began_at = -math.inf, monotonic()
         self._reading = self._reading_at_switch = 0.0, 0.0  # when it was written, and its dollars
         self._dollars_at_step = 0.0
@@ -27,7 +27,7 @@ class Meter:
 
     @property
     def may_be_nearly_full(self) -> bool:
-        used = [percent for percent, _ in self._account.windows.values()]
+        used = [percent for percent, _ in self._transcript.windows.values()]
         return max(used) >= NEARLY_FULL if used else not self._has_seen_reply
 
     def is_fresh(self, step_ended_at: float) -> bool:
@@ -48,7 +48,7 @@ class Meter:
             window = (payload.get("rate_limits") or {}).get(key) or {}
             if window.get("resets_at"):
                 used = window.get("used_percentage") or 0
-                self._account.windows[name] = used, window["resets_at"]
+                self._transcript.windows[name] = used, window["resets_at"]
         self._has_seen_reply |= bool((payload.get("context_window") or {}).get("current_usage"))
         if conversation and conversation.id == payload.get("session_id"):
             self.read_at = monotonic()

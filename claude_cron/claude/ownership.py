@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.prompts import essence, slash_command
 from claude_cron.claude.settings_files import read_json
-from claude_cron.claude.spool import NOBODY_IS_THERE
 
 _ANY_COMMAND = 0  # a transcript may call a command by another name than was typed
 _COMMAND = re.compile(r"(?:<command-message>[^<]*</command-message>\s*)?<command-name>([^<]*)")

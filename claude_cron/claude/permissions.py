@@ -7,7 +7,8 @@ from pathlib import Path
 
 from claude_cron.claude import program
 from claude_cron.claude.settings_files import SettingsFiles, section
-from claude_cron.core.job import Job
+from claude_cron.model.job import Job
+from claude_cron.model.options import DriverName
 
 ASKING_MODES = "default", "dontAsk", "plan"
 _WORDS = {
@@ -33,7 +34,7 @@ def mode_of(job: Job, files: SettingsFiles) -> str | None:
 def approves_unasked(job: Job, files: SettingsFiles) -> bool:
     """Whether the runs are known to be in a mode that needs no allow rules anyway."""
     mode = mode_of(job, files)
-    is_usual_auto = mode is None and files.are_readable and job.driver == "tui"
+    is_usual_auto = mode is None and files.are_readable and job.driver is DriverName.TUI
     return is_usual_auto or mode in ("auto", "bypassPermissions")
 
 
@@ -42,7 +43,7 @@ def describe_mode(job: Job, files: SettingsFiles) -> str:
     has_auto = not (settings | section(settings, "permissions")).get("disableAutoMode")
     if mode is None and not files.are_readable:
         return "the permission mode of settings that we cannot read, or else auto mode"
-    if mode is None and has_auto and job.driver == "tui":
+    if mode is None and has_auto and job.driver is DriverName.TUI:
         return f"{_WORDS['auto']} (where Claude Code offers it; otherwise manual mode)"
     if mode is None or (mode == "auto" and not has_auto):
         mode = "default"

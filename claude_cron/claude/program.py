@@ -6,9 +6,9 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from claude_cron.claude.wording import QUIT_WORDS
-from claude_cron.core.errors import ClaudeNotFoundError, UserError
-from claude_cron.core.job import PAYERS, Job
+from claude_cron.claude.screen_parser import QUIT_WORDS
+from claude_cron.model.errors import ClaudeNotFoundError, UserError
+from claude_cron.model.job import Job
 
 _USUAL_FOLDERS = "~/.local/bin", "~/.claude/local"  # which cron's PATH lacks
 # These tell a Claude Code that it is part of another's session, with no transcript of its own.
@@ -51,16 +51,6 @@ def environment(
     if not use_credits:  # nothing else pays for it on a plan
         env["CLAUDE_CODE_DISABLE_FAST_MODE"] = "1"
     return _NO_NOTICES | env
-
-
-def account(env: Mapping[str, str]) -> str:
-    """What tells it from the usual one, short of reading a credential."""
-    folder = config_dir(env)
-    return f"{_paying_variable(env)} {folder if folder != config_dir({}) else ''}".strip()
-
-
-def _paying_variable(env: Mapping[str, str]) -> str:
-    return next((name for name in PAYERS if env.get(name, "") not in ("", "0")), "")
 
 
 def has_flag(arguments: Sequence[str], *flags: str) -> bool:
@@ -114,7 +104,7 @@ def check(job: Job) -> None:
     """Refuse what cannot work in the TUI, before anything starts."""
     if job.prompt.strip() in QUIT_WORDS:
         raise UserError(f"Claude Code takes {job.prompt.strip()!r} as a request to quit; say more")
-    use_print = "--driver print" if job.from_flags else "`driver: print`"
+    use_print = "--driver print" if job.is_loop else "`driver: print`"
     if has_flag(job.claude_args, "-p", "--print", "--bg", "--background"):
         raise UserError(
             f"--print and --bg leave no TUI to drive; leave them out, or use {use_print}"

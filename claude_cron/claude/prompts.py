@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from claude_cron.claude.program import config_dir
 from claude_cron.claude.repository import checkout_root
-from claude_cron.core.job import Job
+from claude_cron.model.job import Job
 
 LONGEST_ARGUMENT = 100_000  # bytes; Linux starts no program with much more in one
 _LOOP = r"(?<![\w/.])/loop(?![\w/-])|\bCronCreate\b|\bScheduleWakeup\b"

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from claude_cron.core.redaction import Redactor
-from claude_cron.store.base import write_atomically
+from claude_cron.model.redaction import Redactor
+from claude_cron.system.files import write_atomically
 
 
 def redact_transcript(transcript: Path, redact: Redactor) -> None:

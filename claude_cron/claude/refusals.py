@@ -4,14 +4,14 @@ import re
 import shlex
 
 from claude_cron.claude import rules
+from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.hook_rows import quoting
-from claude_cron.claude.notes import Denial
 from claude_cron.claude.settings_files import SettingsFiles
-from claude_cron.claude.spool import NOBODY_IS_THERE
 from claude_cron.claude.tools import EDITORS, READERS, detail
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Verdict
-from claude_cron.core.text import one_line
+from claude_cron.claude.turn_facts import Denial
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.model.text import one_line
 
 MOST_NAMED = 5
 _ASK_ADMIN = "only your administrator can change that"
@@ -97,6 +97,6 @@ def _advice(denial: Denial, job: Job) -> str:
         return "; no narrow rule fits it, so put it in a script and allow that"
     if is_allowed or not missing or denial.code == "safetyCheck":
         return "; Claude Code asks about it whatever the allow rules say"
-    if job.from_flags:
+    if job.is_loop:
         return f"; --allowed-tools {shlex.quote(','.join(missing))} would allow it"
     return f"; {' and '.join(missing)} in `allowed_tools` would allow it"

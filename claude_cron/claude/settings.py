@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.claude import permissions
+from claude_cron.claude.hook_channel import HookChannel
 from claude_cron.claude.program import has_flag, split_flag
 from claude_cron.claude.settings_files import SettingsFiles, section
-from claude_cron.claude.spool import Spool
-from claude_cron.core.job import Job
+from claude_cron.model.job import Job
 
 Hooks = dict[str, list[dict[str, Any]]]  # by event
 
@@ -32,7 +32,7 @@ class Settings:
     def for_print(self, folder: Path, hooks: Hooks) -> list[str]:
         return self._arguments(self._with_hooks(hooks), folder)
 
-    def for_tui(self, spool: Spool, hooks: list[Hooks], metered: bool) -> list[str]:
+    def for_tui(self, channel: HookChannel, hooks: list[Hooks], metered: bool) -> list[str]:
         user, *nearer = self.files.layers
         settings = self._with_hooks(*hooks)
 
@@ -43,12 +43,12 @@ class Settings:
 
         if metered:  # only the status line is told the cost and the limits while a session goes on
             own = section(self.files.merged, "statusLine")
-            command = spool.status_line(own.get("command"))
+            command = channel.status_line(own.get("command"))
             settings["statusLine"] = {**own, "type": "command", "command": command}
             if self._job.max_run_cost:  # what a subagent spends does not refresh it
                 settings["statusLine"]["refreshInterval"] = 1
 
-        return self._arguments(settings, spool.folder)
+        return self._arguments(settings, channel.folder)
 
     def why_no_hooks(self) -> str | None:
         """What keeps our hooks from running, and what to do about it."""

@@ -1,16 +1,16 @@
 """When a run has to end for what it would cost: usage credits, or its own cap."""
 
-from claude_cron.claude.account import Account
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Outcome, Verdict
-from claude_cron.core.times import format_moment
+from claude_cron.claude.transcript_state import TranscriptState
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Outcome, Verdict
+from claude_cron.model.times import format_moment
 
 
-def overspent(job: Job, account: Account, now: float) -> Verdict | None:
+def overspent(job: Job, transcript: TranscriptState, now: float) -> Verdict | None:
     """Why the model may take no further step."""
-    if not job.use_credits and (resets_at := account.full_until(now)):
+    if not job.use_credits and (resets_at := transcript.full_until(now)):
         return waits_for_plan(job, resets_at, now)
-    if job.max_run_cost is not None and (account.cost or 0) >= job.max_run_cost:
+    if job.max_run_cost is not None and (transcript.cost or 0) >= job.max_run_cost:
         return too_dear(job)
     return None
 
@@ -26,9 +26,9 @@ def waits_for_plan(job: Job, resets_at: float, now: float) -> Verdict:
     return Verdict(Cause.CREDITS, reason, resets_at=resets_at, on_credits=True)
 
 
-def with_credits(verdict: Verdict, job: Job, account: Account, now: float) -> Verdict:
+def with_credits(verdict: Verdict, job: Job, transcript: TranscriptState, now: float) -> Verdict:
     """The verdict on a turn that came to its end, perhaps with the plan used up."""
-    if verdict.outcome is Outcome.LIMITED or not (resets_at := account.full_until(now)):
+    if verdict.outcome is Outcome.LIMITED or not (resets_at := transcript.full_until(now)):
         return verdict
     verdict = verdict._replace(on_credits=True, resets_at=resets_at)
     if job.use_credits:

@@ -12,7 +12,7 @@ from shlex import quote
 from time import monotonic
 
 from claude_cron.claude.settings import Hooks
-from claude_cron.terminal.reactor import Reactor
+from claude_cron.system.reactor import Reactor
 
 _HOOK_TIMEOUT = 60
 

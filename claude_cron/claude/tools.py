@@ -3,7 +3,7 @@
 import re
 from typing import Any, NamedTuple
 
-from claude_cron.core.text import one_line
+from claude_cron.model.text import one_line
 
 OWN_SERVER = "ccron"  # so that prompts written for ccron still name the right tools
 EDITORS = "Edit", "Write", "MultiEdit", "NotebookEdit"

@@ -7,7 +7,8 @@ from typing import Any
 from claude_cron.claude.program import has_flag
 from claude_cron.claude.repository import checkout_root, main_checkout
 from claude_cron.claude.settings_files import SettingsFiles, read_json, section
-from claude_cron.core.job import Job
+from claude_cron.model.job import Job
+from claude_cron.model.options import DriverName, JobType
 
 
 def read_state(env: Mapping[str, str]) -> dict[str, Any]:
@@ -21,7 +22,11 @@ class Trust:
         self._known: dict[str, bool] = {}
 
     def warning(self, job: Job) -> str | None:
-        if job.type == "shell" or job.driver == "print" or "CLAUDE_CONFIG_DIR" in job.env:
+        if (
+            job.type is JobType.SHELL
+            or job.driver is DriverName.PRINT
+            or "CLAUDE_CONFIG_DIR" in job.env
+        ):
             return None
         return self.doubt(job.workdir)
 

@@ -3,13 +3,13 @@
 import re
 
 from claude_cron.claude import hook_rows, verdict
-from claude_cron.claude.notes import ApiError, Notes
+from claude_cron.claude.screen_parser import UNKNOWN_DIALOG
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.turn import START_UP, End, Turn
-from claude_cron.claude.wording import UNKNOWN_DIALOG
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Verdict, out_of_time
-from claude_cron.core.times import format_duration
+from claude_cron.claude.turn_facts import ApiError, TurnFacts
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Verdict, out_of_time
+from claude_cron.model.times import format_duration
 
 # For when there is only the screen, where errors follow a ⎿ and answers a ●.
 _ERRORS_ON_SCREEN = {
@@ -23,7 +23,7 @@ _ERRORS_ON_SCREEN = {
 def judge(
     end: End,
     turn: Turn,
-    notes: Notes,
+    facts: TurnFacts,
     prompt: str | None,
     job: Job,
     files: SettingsFiles,
@@ -33,31 +33,31 @@ def judge(
     screen = turn.view.above.strip("\n")
     if end not in (End.FINISHED, End.SHELLS_LEFT):
         return _cut_short(end, turn, job)._replace(screen=screen)
-    if prompt is None and not (turn.prompts or turn.stop or notes.rows or turn.is_blind):
+    if prompt is None and not (turn.prompts or turn.stop or facts.rows or turn.is_blind):
         return Verdict(Cause.FINISHED, "finished")  # a late status, or a command without a trace
-    _add_signals(turn, notes)
+    _add_signals(turn, facts)
     if end is End.SHELLS_LEFT:
-        notes.warnings.append("its background shells ran on, and were ended")
-    judged = verdict.conclude(notes, prompt, job, files, now)
+        facts.warnings.append("its background shells ran on, and were ended")
+    judged = verdict.conclude(facts, prompt, job, files, now)
     return judged._replace(screen=screen) if judged.cause is Cause.UNFINISHED else judged
 
 
-def _add_signals(turn: Turn, notes: Notes) -> None:
+def _add_signals(turn: Turn, facts: TurnFacts) -> None:
     """Add what hooks and the screen have told, since the transcript may lag or be missing."""
-    notes.submitted, notes.person_typed = turn.prompts, turn.person_typed
+    facts.submitted, facts.person_typed = turn.prompts, turn.person_typed
     stop = turn.stop
     if stop and stop.error:
-        notes.error = notes.error or ApiError(stop.error, stop.answer)
+        facts.error = facts.error or ApiError(stop.error, stop.answer)
     elif stop:
-        notes.answer, notes.model_ended = stop.answer or notes.answer, True
+        facts.answer, facts.model_ended = stop.answer or facts.answer, True
     elif turn.is_blind and (reply := turn.view.last_reply):
-        notes.answer, notes.model_ended = reply[1:].strip(), True
-        notes.warnings.append("Claude Code gave no signal but its screen, so this is less certain")
+        facts.answer, facts.model_ended = reply[1:].strip(), True
+        facts.warnings.append("Claude Code gave no signal but its screen, so this is less certain")
         for pattern, kind in _ERRORS_ON_SCREEN.items():
-            if reply.startswith("⎿") and re.match(pattern, notes.answer):
-                notes.error = notes.error or ApiError(kind, notes.answer)
-    elif not (notes.worked or notes.hook_ending):  # older releases show this only on the screen
-        hook_rows.add_notice(turn.view.last_reply[1:].strip(), notes)
+            if reply.startswith("⎿") and re.match(pattern, facts.answer):
+                facts.error = facts.error or ApiError(kind, facts.answer)
+    elif not (facts.worked or facts.hook_ending):  # older releases show this only on the screen
+        hook_rows.add_notice(turn.view.last_reply[1:].strip(), facts)
 
 
 def _cut_short(end: End, turn: Turn, job: Job) -> Verdict:

@@ -9,7 +9,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from claude_cron.claude import events
-from claude_cron.claude.wording import UNKNOWN_DIALOG, Dialog, Kind, View
+from claude_cron.claude.screen_parser import UNKNOWN_DIALOG, Dialog, DialogKind, View
 
 START_UP = 60
 SHELL_GRACE = 600
@@ -148,16 +148,16 @@ class Turn:
 
     def _asking(self, dialog: Dialog) -> State:
         since, ask = self._dialog_since or 0, self._limits.ask * self._attended
-        if dialog.kind is Kind.AFTERTHOUGHT and self.begun:
+        if dialog.kind is DialogKind.AFTERTHOUGHT and self.begun:
             return State(Phase.SETTLING, dialog.what, since, End.FINISHED)
         is_over = self._record and self._record.complete and not self.agents_are_running
-        if is_over and dialog.kind is not Kind.QUESTION:
+        if is_over and dialog.kind is not DialogKind.QUESTION:
             return State(Phase.SETTLING, "a notice follows the turn", since + UNSURE, End.FINISHED)
         deadline = max(
             max(since, self._typed_at) + max(ask, DIALOG_SETTLE),
             self._asked_at + ask + HOOK_LEEWAY,
         )
-        then = End.UNANSWERED if dialog.kind is Kind.QUESTION else End.BLOCKED
+        then = End.UNANSWERED if dialog.kind is DialogKind.QUESTION else End.BLOCKED
         return State(Phase.ASKING, dialog.what, deadline, then)
 
     def _running(self) -> State:

@@ -10,13 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.claude.program import config_dir
-from claude_cron.core.errors import UserError
-from claude_cron.core.events import Event, with_paths
-from claude_cron.core.hook_filter import HOOK_EVENTS
-from claude_cron.core.job import Job
-from claude_cron.core.times import iso
-from claude_cron.store.base import write_atomically
+from claude_cron.model.errors import UserError
+from claude_cron.model.events import Event, with_paths
+from claude_cron.model.hook_filter import HOOK_EVENTS
+from claude_cron.model.job import Job
+from claude_cron.model.times import iso
 from claude_cron.store.inbox import Inbox
+from claude_cron.system.files import write_atomically
 
 # These become environment variables, so a payload must not get to choose their names.
 _PASSED_ON = (

@@ -6,35 +6,35 @@ turn, and no tool was refused. Whatever is not recognised is therefore a failure
 
 from claude_cron.claude import api_errors, refusals
 from claude_cron.claude.hook_rows import quoting
-from claude_cron.claude.notes import Goal, Notes
 from claude_cron.claude.prompts import essence, slash_command
 from claude_cron.claude.settings_files import SettingsFiles
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Outcome, Verdict
-from claude_cron.core.text import ending, one_line
-from claude_cron.core.times import format_duration
-from claude_cron.terminal.command import describe_exit
+from claude_cron.claude.turn_facts import Goal, TurnFacts
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Outcome, Verdict
+from claude_cron.model.text import ending, one_line
+from claude_cron.model.times import format_duration
+from claude_cron.system.command import describe_exit
 
 RESETS = "/clear", "/compact"
 
 
 def conclude(
-    notes: Notes, prompt: str | None, job: Job, files: SettingsFiles, now: float
+    facts: TurnFacts, prompt: str | None, job: Job, files: SettingsFiles, now: float
 ) -> Verdict:
     """`prompt` is None for a turn that we did not start."""
     setback = (
-        _prompt_setback(notes, prompt) or _api_setback(notes, now) or _ending_setback(notes, prompt)
+        _prompt_setback(facts, prompt) or _api_setback(facts, now) or _ending_setback(facts, prompt)
     )
     if setback:
         verdict = setback
-    elif notes.denials:
-        verdict = refusals.explain(notes.denials, job, files)
+    elif facts.denials:
+        verdict = refusals.explain(facts.denials, job, files)
     else:
         verdict = Verdict(Cause.FINISHED, "finished")
     return verdict._replace(
-        answer="" if notes.error or notes.command_error else notes.whole_answer,
-        warnings=(*notes.warnings, *_warnings(notes, prompt, verdict)),
-        acted=notes.acted,
+        answer="" if facts.error or facts.command_error else facts.whole_answer,
+        warnings=(*facts.warnings, *_warnings(facts, prompt, verdict)),
+        acted=facts.acted,
     )
 
 
@@ -55,49 +55,49 @@ def crashed(status: int, last_words: str) -> Verdict:
     return Verdict(Cause.CRASH, f"{reason}; check that `claude` works in that folder")
 
 
-def _prompt_setback(notes: Notes, prompt: str | None) -> Verdict | None:
-    if notes.unknown_command:
-        return no_such_command(slash_command(prompt or "") or notes.unknown_command)
-    if notes.command_error:
-        return Verdict(Cause.COMMAND, one_line(notes.command_error, 300))
+def _prompt_setback(facts: TurnFacts, prompt: str | None) -> Verdict | None:
+    if facts.unknown_command:
+        return no_such_command(slash_command(prompt or "") or facts.unknown_command)
+    if facts.command_error:
+        return Verdict(Cause.COMMAND, one_line(facts.command_error, 300))
     # The transcript has a slash command only in its expanded form.
-    received = notes.submitted or ([] if slash_command(prompt or "") else notes.prompts)
+    received = facts.submitted or ([] if slash_command(prompt or "") else facts.prompts)
     if prompt and received and essence(prompt) not in map(essence, received):
         reason = f"the prompt arrived altered, as {one_line(received[0], 60)!r}; check its text"
         return Verdict(Cause.PROMPT_ALTERED, reason)
     return None
 
 
-def _api_setback(notes: Notes, now: float) -> Verdict | None:
-    if notes.error:
-        return api_errors.explain(notes.error, now)
-    for error in notes.subagent_errors.values():
+def _api_setback(facts: TurnFacts, now: float) -> Verdict | None:
+    if facts.error:
+        return api_errors.explain(facts.error, now)
+    for error in facts.subagent_errors.values():
         if (verdict := api_errors.explain(error, now)).outcome is Outcome.LIMITED:
             return verdict._replace(reason=f"a subagent was cut off: {verdict.reason}")
     return None
 
 
-def _ending_setback(notes: Notes, prompt: str | None) -> Verdict | None:
+def _ending_setback(facts: TurnFacts, prompt: str | None) -> Verdict | None:
     """What ended the turn, unless the model did, or a command that needs no model."""
-    if notes.hook_ending:
-        return Verdict(Cause.HOOK, notes.hook_ending)
-    if notes.interrupted and notes.denials and not notes.person_typed:
-        reason = f"a PermissionRequest hook refused {notes.denials[-1].tool} and ended the turn"
+    if facts.hook_ending:
+        return Verdict(Cause.HOOK, facts.hook_ending)
+    if facts.interrupted and facts.denials and not facts.person_typed:
+        reason = f"a PermissionRequest hook refused {facts.denials[-1].tool} and ended the turn"
         return Verdict(Cause.HOOK, reason)
     # Esc before the first token takes the prompt back, and leaves no row.
-    said_nothing = not (notes.worked or notes.model_ended or notes.ran_command)
-    if notes.interrupted or (notes.person_typed and said_nothing):
+    said_nothing = not (facts.worked or facts.model_ended or facts.ran_command)
+    if facts.interrupted or (facts.person_typed and said_nothing):
         return Verdict(Cause.USER, "interrupted at the keyboard")
-    if notes.goal and not notes.goal.met:
-        return _unmet_goal(notes.goal)
-    if prompt and prompt.startswith("/goal ") and notes.ran_command and not notes.goal:
-        return Verdict(Cause.GOAL, f"the goal was not set: {one_line(notes.answer or '')}")
-    if notes.stop_blocked is not None:
+    if facts.goal and not facts.goal.met:
+        return _unmet_goal(facts.goal)
+    if prompt and prompt.startswith("/goal ") and facts.ran_command and not facts.goal:
+        return Verdict(Cause.GOAL, f"the goal was not set: {one_line(facts.answer or '')}")
+    if facts.stop_blocked is not None:
         reason = "a Stop hook objected until Claude Code overrode it"
-        return Verdict(Cause.HOOK, quoting(reason, notes.stop_blocked))
-    if not (notes.model_ended or notes.ran_command or (notes.refusing and notes.denials)):
+        return Verdict(Cause.HOOK, quoting(reason, facts.stop_blocked))
+    if not (facts.model_ended or facts.ran_command or (facts.refusing and facts.denials)):
         reason = "Claude Code ended the turn before the model had finished"
-        return Verdict(Cause.UNFINISHED, quoting(reason, notes.ending))
+        return Verdict(Cause.UNFINISHED, quoting(reason, facts.ending))
     return None
 
 
@@ -109,15 +109,15 @@ def _unmet_goal(goal: Goal) -> Verdict:
     return Verdict(Cause.GOAL, quoting(f"the goal {what}", goal.reason))
 
 
-def _warnings(notes: Notes, prompt: str | None, verdict: Verdict) -> list[str]:
+def _warnings(facts: TurnFacts, prompt: str | None, verdict: Verdict) -> list[str]:
     if not verdict.finished or prompt in RESETS:
         return []
     warnings = [
         f"a subagent died of an API error: {one_line(error.message)}"
-        for error in notes.subagent_errors.values()
+        for error in facts.subagent_errors.values()
     ]
-    if notes.ran_command and not notes.worked:
+    if facts.ran_command and not facts.worked:
         warnings.append("Claude Code answered the command by itself, and no model was asked")
-    elif not notes.whole_answer.strip() and notes.own_answer is None:
+    elif not facts.whole_answer.strip() and facts.own_answer is None:
         warnings.append("the model's reply was empty")
     return warnings

@@ -7,7 +7,7 @@ from io import TextIOWrapper
 import click
 
 from claude_cron import __version__
-from claude_cron.core.errors import UserError
+from claude_cron.model.errors import UserError
 
 # By section: each command's module and its line in `--help`.
 COMMANDS = {
@@ -40,14 +40,14 @@ COMMANDS = {
         "hooks": ("hooks", "Let events in your own Claude Code start jobs."),
     },
     "Other schedulers": {
-        "desktop": ("desktop", "Manage Claude Desktop's scheduled tasks."),
+        "desktop": ("desktop.reading", "Manage Claude Desktop's scheduled tasks."),
         "import": ("importers", "Turn another scheduler's tasks into paused jobs."),
     },
     "What happened": {
         "report": ("report", "Give the morning's account, as text, JSON or a page."),
-        "history": ("past", "List past runs."),
-        "logs": ("past", "Show an account of a run."),
-        "resume": ("past", "Reopen a run's conversation in Claude Code."),
+        "history": ("history", "List past runs."),
+        "logs": ("history", "Show an account of a run."),
+        "resume": ("history", "Reopen a run's conversation in Claude Code."),
     },
     "Setting up": {
         "doctor": ("doctor", "Check that the jobs can run, and say what to fix."),
@@ -124,7 +124,7 @@ def main() -> None:
 
 
 def _complain(message: str, status: int) -> int:
-    from claude_cron.core.text import printable
+    from claude_cron.model.text import printable
 
     click.echo(f"claude-cron: {printable(message)}", err=True)
     return status

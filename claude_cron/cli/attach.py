@@ -7,15 +7,15 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.shared import base_option, job_argument, say
-from claude_cron.core.errors import BusyError, UserError
-from claude_cron.core.text import one_line
-from claude_cron.run.style import paint
+from claude_cron.cli.common import base_option, job_argument, say
+from claude_cron.model.errors import BusyError, UserError
+from claude_cron.model.text import one_line
 from claude_cron.store import lease
-from claude_cron.terminal.broadcast import SOCKET
-from claude_cron.terminal.escapes import is_typing, split_unfinished
-from claude_cron.terminal.mirror import Mirror
-from claude_cron.terminal.reactor import Outbox, Reactor, Stop
+from claude_cron.system.broadcast import SOCKET
+from claude_cron.system.escapes import is_typing, split_unfinished
+from claude_cron.system.mirror import Mirror
+from claude_cron.system.reactor import Outbox, Reactor, Stop
+from claude_cron.views.style import paint
 
 
 class _FarScreen:

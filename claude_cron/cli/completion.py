@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import shell_complete
 
-from claude_cron.cli.shared import COMPLETION_VARIABLE
+from claude_cron.cli.common import COMPLETION_VARIABLE
 
 
 @click.command()

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.past import open_history
-from claude_cron.cli.shared import (
+from claude_cron.cli.common import (
     base_option,
     job_argument,
     json_option,
@@ -17,10 +16,11 @@ from claude_cron.cli.shared import (
     say,
     verbose_option,
 )
-from claude_cron.core.errors import BusyError, UserError
+from claude_cron.cli.history import open_history
+from claude_cron.model.errors import BusyError, UserError
 from claude_cron.store.agenda import Agenda
-from claude_cron.store.jobs import JobFiles
-from claude_cron.store.locks import Lock
+from claude_cron.store.job_files import JobFiles
+from claude_cron.system.locks import Lock
 
 
 @click.command("exec")
@@ -35,7 +35,8 @@ from claude_cron.store.locks import Lock
 @base_option
 def execute(name: str, dry_run: bool, as_json: bool, verbose: bool, base: Path) -> int:
     """Run a job now, whatever its gates, a pause or a hold say. Exits as `run` does."""
-    from claude_cron.run.start import rehearse, run_once
+    from claude_cron.cli.foreground import dry_run as rehearse
+    from claude_cron.cli.foreground import run_once
 
     job = JobFiles(base).get(name).valid()
     if dry_run:

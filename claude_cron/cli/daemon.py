@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from claude_cron.cli.shared import Value, base_option, say
-from claude_cron.core import kinds
+from claude_cron.cli.common import Value, base_option, say
+from claude_cron.model import parsers
 from claude_cron.store.base import RETENTION_DAYS
-from claude_cron.store.locks import Lock
+from claude_cron.system.locks import Lock
 
 if TYPE_CHECKING:
-    from claude_cron.daemon.service import Service
+    from claude_cron.engine.service import Service
 
 
 def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
     parallel = click.option(
         "--max-parallel",
-        type=Value(kinds.COUNT),
+        type=Value(parsers.COUNT),
         default="2",
         help="How many Claude turns may run at once. Default: 2.",
     )
     retention = click.option(
         "--log-retention-days",
-        type=Value(kinds.AMOUNT),
+        type=Value(parsers.AMOUNT),
         default=lambda: click.get_current_context().find_root().params["log_retention_days"],
         help=f"How long to keep runs; 0 is for ever. Default: {RETENTION_DAYS}.",
     )
@@ -35,7 +35,7 @@ def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
 @_daemon_options
 def start(max_parallel: int, log_retention_days: int, base: Path) -> None:
     """Run the jobs on their schedules, until Ctrl+C or SIGTERM."""
-    from claude_cron.daemon.main import Daemon
+    from claude_cron.engine.daemon import Daemon
 
     Daemon(base, max_parallel, log_retention_days).serve()
 
@@ -92,6 +92,6 @@ def service_status(base: Path) -> int:
 
 
 def _service(base: Path, *options: str) -> "Service":
-    from claude_cron.daemon.service import Service
+    from claude_cron.engine.service import Service
 
     return Service.for_this_machine(base, options)

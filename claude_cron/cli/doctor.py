@@ -9,16 +9,16 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.shared import base_option, json_option, optional_job_argument, say
+from claude_cron.cli.common import base_option, json_option, optional_job_argument, say
 from claude_cron.cli.status import look
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.text import count, one_line
-from claude_cron.daemon.checkup import Checkup, Finding, Level
-from claude_cron.daemon.overview import NO_DAEMON
-from claude_cron.run.style import paint
-from claude_cron.store.jobs import JobFiles
-from claude_cron.terminal.reactor import Stop
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.text import count, one_line
+from claude_cron.store.job_files import JobFiles
+from claude_cron.system.reactor import Stop
+from claude_cron.views.doctor import Checkup, Finding, Level
+from claude_cron.views.status import NO_DAEMON
+from claude_cron.views.style import paint
 
 _COLOURED_AS = {Level.OK: Outcome.OK, Level.WARNING: Outcome.DENIED, Level.FAILED: Outcome.FAILED}
 _MOST_NAMED = 3
@@ -70,7 +70,9 @@ def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None
             found += checkup.examine(file.job)
         yield from ((finding, file.name) for finding in found)
     if not files:  # a loop in this folder, then, though the user may have another in mind
-        for finding in checkup.examine(Job(prompt="", from_flags=True, workdir=os.getcwd())):
+        for finding in checkup.examine(
+            Job(prompt="", loop_id="loop", ask_summary=False, workdir=os.getcwd())
+        ):
             untrusted = finding.check == "folder" and finding.level is Level.FAILED
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
     if overview.daemon:

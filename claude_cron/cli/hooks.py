@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from claude_cron.claude.user_hooks import UserHooks
-from claude_cron.cli.shared import base_option, say
+from claude_cron.cli.common import base_option, say
 
 
 @click.group()

@@ -6,15 +6,15 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.desktop_shared import Site, with_site
-from claude_cron.cli.shared import base_option, say
-from claude_cron.core.errors import UserError
-from claude_cron.core.text import count, one_line
+from claude_cron.cli.common import base_option, say
+from claude_cron.cli.desktop.common import Site, with_site
 from claude_cron.desktop.convert import as_job
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.queueing import queueing
 from claude_cron.desktop.registry import Registry
-from claude_cron.store.jobs import JobFiles
+from claude_cron.model.errors import UserError
+from claude_cron.model.text import count, one_line
+from claude_cron.store.job_files import JobFiles
 
 _DISABLING = {"fields": {"enabled": False}, "reason": "imported", "requestedBy": "claude-cron"}
 
@@ -65,7 +65,7 @@ def from_claudecron(database: str, dry_run: bool, base: Path) -> int:
 
     Tasks that name no folder get the present one.
     """
-    from claude_cron.tasks.importer import import_tasks
+    from claude_cron.mcp.claudecron.importer import import_tasks
 
     return import_tasks(Path(database).expanduser(), JobFiles(base), dry_run, say)
 

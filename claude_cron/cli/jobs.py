@@ -11,19 +11,19 @@ import click
 
 from claude_cron.claude.trust import Trust
 from claude_cron.claude.user_hooks import unheard
-from claude_cron.cli.past import open_history
-from claude_cron.cli.shared import Value, base_option, job_argument, json_option, say
-from claude_cron.core import kinds
-from claude_cron.core.chains import broken_chains
-from claude_cron.core.errors import UserError
-from claude_cron.core.holidays import holiday_at
-from claude_cron.core.job_file import FIELDS
-from claude_cron.core.times import parse_moment
-from claude_cron.daemon.overview import problems
-from claude_cron.daemon.scheduler import current_state
+from claude_cron.cli.common import Value, base_option, job_argument, json_option, say
+from claude_cron.cli.history import open_history
+from claude_cron.engine.scheduler import current_state
+from claude_cron.model import parsers
+from claude_cron.model.chains import broken_chains
+from claude_cron.model.errors import UserError
+from claude_cron.model.holidays import holiday_at
+from claude_cron.model.job_file import FIELDS
+from claude_cron.model.times import parse_moment
 from claude_cron.store.agenda import Agenda
-from claude_cron.store.jobs import JobFile, JobFiles
-from claude_cron.store.locks import Lock
+from claude_cron.store.job_files import JobFile, JobFiles
+from claude_cron.system.locks import Lock
+from claude_cron.views.status import problems
 
 
 def _new(name: str, prompt: str | None, base: Path, **given: str | None) -> int:
@@ -51,9 +51,9 @@ new = base_option(
             click.Argument(["name"]),
             click.Argument(["prompt"], required=False),
             *(
-                click.Option([f"--{key.replace('_', '-')}"], metavar=kind.metavar, help=help)
-                for key, (kind, help, _) in FIELDS.items()
-                if kind.schema.get("type") != "object"
+                click.Option([f"--{key.replace('_', '-')}"], metavar=parser.metavar, help=help)
+                for key, (parser, help, _) in FIELDS.items()
+                if parser.schema.get("type") != "object"
             ),
         ],
     )
@@ -119,8 +119,8 @@ def rm(name: str, base: Path) -> None:
 
 
 def remove_job(name: str, base: Path) -> None:
-    from claude_cron.tasks.catalog import Catalog  # slow to import
-    from claude_cron.tasks.ledger import Ledger
+    from claude_cron.mcp.claudecron.catalog import Catalog  # slow to import
+    from claude_cron.mcp.claudecron.ledger import Ledger
 
     files = JobFiles(base)
     files.get(name)  # before a mistyped --base-dir gets a history
@@ -144,8 +144,8 @@ def validate(base: Path) -> int:
 
 @click.command("next")
 @job_argument
-@click.option("-n", "limit", type=Value(kinds.COUNT), default="5", help="How many. Default: 5.")
-@click.option("--from", "start", type=Value(kinds.MOMENT), help="Count from then, not from now.")
+@click.option("-n", "limit", type=Value(parsers.COUNT), default="5", help="How many. Default: 5.")
+@click.option("--from", "start", type=Value(parsers.MOMENT), help="Count from then, not from now.")
 @json_option
 @base_option
 def next_times(name: str, limit: int, start: str | None, as_json: bool, base: Path) -> None:

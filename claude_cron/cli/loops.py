@@ -11,12 +11,13 @@ from typing import Any
 import click
 
 from claude_cron import __version__
-from claude_cron.cli.shared import Value, base_option, json_option, verbose_option
-from claude_cron.core import kinds
-from claude_cron.core.errors import UserError
-from claude_cron.core.job import OPTIONS, Job, Scope
-from claude_cron.core.text import MAX_FILE_BYTES, decode
-from claude_cron.core.times import parse_moment
+from claude_cron.cli.common import Value, base_option, json_option, verbose_option
+from claude_cron.model import parsers
+from claude_cron.model.errors import UserError
+from claude_cron.model.job import OPTIONS, Job
+from claude_cron.model.options import Scope
+from claude_cron.model.text import MAX_FILE_BYTES, decode
+from claude_cron.model.times import parse_moment
 
 
 class JobCommand(click.Command):
@@ -52,7 +53,7 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
         verbose: bool,
         **options: Any,
     ) -> int:
-        from claude_cron.run.start import run_loop, run_once
+        from claude_cron.cli.foreground import run_loop, run_once
 
         given = {key: value for key, value in options.items() if value not in (None, ())}
         positional = _Words(list(words), f"claude-cron {name} {example}")
@@ -75,12 +76,12 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
 
 
 def _flag(key: str) -> click.Option:
-    kind, help, _ = OPTIONS[key]
+    parser, help, _ = OPTIONS[key]
     flag = [f"--{key.replace('_', '-')}"]
-    if kind is kinds.FLAG:
+    if parser is parsers.FLAG:
         return click.Option(flag, is_flag=True, help=help)
     return click.Option(
-        flag, type=Value(kind), metavar=kind.metavar, multiple=kind.repeatable, help=help
+        flag, type=Value(parser), metavar=parser.metavar, multiple=parser.repeatable, help=help
     )
 
 
@@ -90,15 +91,15 @@ class _Words:
     def __init__(self, words: list[str], example: str) -> None:
         self.left, self.example = words, example
 
-    def take(self, name: str, kind: kinds.Kind, question: str) -> Any:
+    def take(self, name: str, parser: parsers.Parser, question: str) -> Any:
         if not self.left:
             if not (sys.stdin.isatty() and sys.stderr.isatty()):
                 raise UserError(f"{name} is missing; for example: {self.example}")
             import readline  # noqa: F401 (without it, a terminal cuts a long line short)
 
-            return click.prompt(question, type=Value(kind), err=not sys.stdout.isatty())
+            return click.prompt(question, type=Value(parser), err=not sys.stdout.isatty())
         try:
-            return kind.parse(self.left.pop(0))
+            return parser.parse(self.left.pop(0))
         except ValueError as error:
             raise UserError(f"{name} {error}") from None
 
@@ -106,15 +107,15 @@ class _Words:
 def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str, Any]) -> Job:
     if command != "run":
         options["mode"] = command
-        options["every"] = words.take("INTERVAL", kinds.INTERVAL, "Interval, such as 30m")
-    prompt = _read(prompt_file) if prompt_file else words.take("PROMPT", kinds.PROMPT, "Prompt")
+        options["every"] = words.take("INTERVAL", parsers.INTERVAL, "Interval, such as 30m")
+    prompt = _read(prompt_file) if prompt_file else words.take("PROMPT", parsers.PROMPT, "Prompt")
     if command == "restart" and len(words.left) == 1 and re.match(r"[-.\d]", words.left[0]):
-        options["idle_seconds"] = words.take("IDLE_SECONDS", kinds.INTERVAL, "")
+        options["idle_seconds"] = words.take("IDLE_SECONDS", parsers.INTERVAL, "")
     if words.left:
         remedy = "give PROMPT or --prompt-file" if prompt_file else "put the prompt in quotes"
         raise UserError(f"{words.left[0][:40]!r} is one argument too many; {remedy}")
 
-    for key in options.keys() & {key for key in OPTIONS if OPTIONS[key].kind.repeatable}:
+    for key in options.keys() & {key for key in OPTIONS if OPTIONS[key].parser.repeatable}:
         options[key] = sum(options[key], ())
     options["workdir"] = os.path.abspath(os.path.expanduser(options.get("workdir", ".")))
     if not os.path.isdir(options["workdir"]):
@@ -124,14 +125,16 @@ def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str
     if "until" in options and parse_moment(options["until"], time.time()) <= time.time():
         raise UserError(f"--until {options['until']} has passed; give a time that is still to come")
     gist = "-".join(re.findall(r"\w+", prompt[:200].lower())[:4])[:32]
-    return Job(prompt=prompt, from_flags=True, **{"name": f"{command}:{gist}", **options})
+    return Job(
+        prompt=prompt, loop_id="loop", ask_summary=False, **{"name": f"{command}:{gist}", **options}
+    )
 
 
 def _read(name: str) -> str:
     try:
         with click.open_file(os.path.expanduser(name), "rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
-        return str(kinds.PROMPT.parse(decode(content)))
+        return str(parsers.PROMPT.parse(decode(content)))
     except OSError as error:
         raise UserError(f"cannot read {name} ({error.strerror}); check --prompt-file") from None
     except ValueError as error:

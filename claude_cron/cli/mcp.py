@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 from click.core import ParameterSource
 
-from claude_cron.cli.shared import base_option
+from claude_cron.cli.common import base_option
 
 SERVER = "claudecron"
 _privileged_option = click.option(

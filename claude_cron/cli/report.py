@@ -9,18 +9,18 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.past import open_history
-from claude_cron.cli.shared import base_option, job_option, json_option, print_table, say
-from claude_cron.core.errors import UserError
-from claude_cron.core.record import Run
-from claude_cron.core.text import count, one_line, printable
-from claude_cron.core.times import format_duration, format_moment, parse_duration, parse_moment
-from claude_cron.daemon.overview import survey
-from claude_cron.report import tables
-from claude_cron.report.figures import Report
-from claude_cron.run.style import headline, paint, spending
-from claude_cron.store.base import open_private
-from claude_cron.store.inquiry import runs_since
+from claude_cron.cli.common import base_option, job_option, json_option, print_table, say
+from claude_cron.cli.history import open_history
+from claude_cron.model.errors import UserError
+from claude_cron.model.run import Run
+from claude_cron.model.text import count, one_line, printable
+from claude_cron.model.times import format_duration, format_moment, parse_duration, parse_moment
+from claude_cron.store.queries import runs_since
+from claude_cron.system.files import open_private
+from claude_cron.views.report import tables
+from claude_cron.views.report.figures import Report
+from claude_cron.views.status import survey
+from claude_cron.views.style import headline, paint, spending
 
 MOST_SETBACKS, MOST_ANSWERS, MOST_LINES, LONGEST_ANSWER = 30, 3, 20, 2000
 
@@ -49,7 +49,7 @@ def report(since: str, job: str | None, page: Path | None, as_json: bool, base: 
         notices = survey(base, history, now).notices(now)
         account = Report(runs_since(history, start, job), start, now, notices)
     if page:
-        from claude_cron.report.page import render
+        from claude_cron.views.report.page import render
 
         content = render(account).encode()
         with open(open_private(page, os.O_WRONLY | os.O_TRUNC), "wb") as file:

@@ -4,8 +4,8 @@ import json
 
 import click
 
-from claude_cron.core.job import Scope
-from claude_cron.core.job_file import FIELDS
+from claude_cron.model.job_file import FIELDS
+from claude_cron.model.options import Scope
 
 _INTRODUCTION = """\
 # Fields
@@ -25,14 +25,14 @@ def schema(markdown: bool) -> None:
     """Print the JSON Schema of a job file's header."""
     if not markdown:
         properties = {
-            k: kind.schema | {"description": help} for k, (kind, help, _) in FIELDS.items()
+            k: parser.schema | {"description": help} for k, (parser, help, _) in FIELDS.items()
         }
         dialect = "https://json-schema.org/draft/2020-12/schema"
         header = {"$schema": dialect, "title": "claude-cron job", "type": "object"}
         click.echo(json.dumps(header | {"properties": properties}, indent=2))
         return
     click.echo(_INTRODUCTION)
-    for key, (kind, help, scope) in FIELDS.items():
+    for key, (parser, help, scope) in FIELDS.items():
         flag = f"`--{key.replace('_', '-')}`" if scope & Scope.COMMANDS else ""
-        value = kind.metavar.replace("|", ", ")
+        value = parser.metavar.replace("|", ", ")
         click.echo(f"| `{key}` | {flag} | {value} | {help.replace('*', '&ast;')} |")

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.past import open_history
-from claude_cron.cli.shared import base_option, format_table, json_option, print_table, say
-from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.text import count, one_line
-from claude_cron.core.times import format_duration, format_moment
-from claude_cron.daemon.overview import JobView, Overview, survey
-from claude_cron.run.style import gist, paint
+from claude_cron.cli.common import base_option, format_table, json_option, print_table, say
+from claude_cron.cli.history import open_history
+from claude_cron.model.errors import UserError
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.text import count, one_line
+from claude_cron.model.times import format_duration, format_moment
+from claude_cron.views.status import JobView, Overview, survey
+from claude_cron.views.style import gist, paint
 
 _HEADER = "NAME", "SCHEDULE", "NEXT RUN", "LAST RUN", "DURATION", "OUTCOME", "FAILURES", "SUMMARY"
 _LIVE_HEADER = "NAME", "RECENT", "NOW", "LATEST"
@@ -45,7 +45,7 @@ def status(watch: bool, as_json: bool, base: Path) -> None:
     if watch and as_json:
         raise UserError("--watch draws a table and --json prints once; give one of them")
     if watch:
-        from claude_cron.terminal.board import keep_showing
+        from claude_cron.system.board import keep_showing
 
         keep_showing(lambda rows, columns: _frame(look(base), rows, columns))
         return

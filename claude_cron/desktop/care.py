@@ -8,14 +8,14 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.text import one_line
 from claude_cron.desktop import places
 from claude_cron.desktop.address import address_of, this_host
 from claude_cron.desktop.files import Json, ListFile, text_of
 from claude_cron.desktop.plan import Plan, Step, Verdict, plan
 from claude_cron.desktop.registry import Registry
-from claude_cron.store.base import private_folder
+from claude_cron.model.errors import UserError
+from claude_cron.model.text import one_line
+from claude_cron.system.files import private_folder
 
 _LOCK_SECONDS = 60
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from claude_cron.core.schedule import parse_schedule
+from claude_cron.model.schedule import parse_schedule
 
 _EPOCH = datetime(2001, 1, 1)  # any would do
 

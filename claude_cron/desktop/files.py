@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from claude_cron.core.errors import UserError
-from claude_cron.store.base import write_atomically
+from claude_cron.model.errors import UserError
+from claude_cron.system.files import write_atomically
 
 Json = dict[str, Any]
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.core.errors import UserError
 from claude_cron.desktop.registry import CODE, COWORK, Registry
+from claude_cron.model.errors import UserError
 
 _STORE_FOLDERS = {"local-agent-mode-sessions": COWORK, "claude-code-sessions": CODE}
 

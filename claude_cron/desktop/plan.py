@@ -8,7 +8,6 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any
 
-from claude_cron.core.text import one_line
 from claude_cron.desktop import prompt
 from claude_cron.desktop.address import why_elsewhere
 from claude_cron.desktop.files import Json, text_of
@@ -24,6 +23,7 @@ from claude_cron.desktop.registry import (
 from claude_cron.desktop.request import BYPASS, Request, is_protected, parse, protection, show
 from claude_cron.desktop.routing import route
 from claude_cron.desktop.undo import StandingChanges
+from claude_cron.model.text import one_line
 
 PATIENCE = timedelta(days=7)  # with a request for a task that is not there
 

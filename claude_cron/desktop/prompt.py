@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from claude_cron.core.text import MAX_FILE_BYTES, decode, one_line
+from claude_cron.model.text import MAX_FILE_BYTES, decode, one_line
 
 _HEADER = re.compile(r"\s*---[ \t]*\n(?=[\w-]+:)(.*?)^---[ \t]*$", re.DOTALL | re.MULTILINE)
 _ENTRY = re.compile(r"^([\w-]+):(?:[ \t]*[>|][+-]?$)?(.*(?:\n[ \t]+.*)*)", re.MULTILINE)

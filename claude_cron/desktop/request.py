@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from claude_cron.core.job import PERMISSION_MODES
-from claude_cron.core.text import decode, one_line
 from claude_cron.desktop import cron
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.registry import COWORK, STORES
+from claude_cron.model.options import PERMISSION_MODES
+from claude_cron.model.text import decode, one_line
 
 BYPASS = "bypassPermissions"
 REQUESTABLE_MODES = ("auto", BYPASS)

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from claude_cron.core.errors import UserError
 from claude_cron.desktop.address import why_elsewhere
 from claude_cron.desktop.files import text_of
 from claude_cron.desktop.registry import Registry
+from claude_cron.model.errors import UserError
 
 
 def route(requests: list[Any], registries: list[Registry]) -> list[Registry | None]:

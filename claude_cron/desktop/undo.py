@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
-from claude_cron.core.errors import UserError
 from claude_cron.desktop.address import was_made_in
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import undone_by
+from claude_cron.model.errors import UserError
 
 
 class StandingChanges:

@@ -8,7 +8,7 @@ from datetime import datetime
 from html import escape
 from pathlib import Path
 
-from claude_cron.core.errors import UserError
+from claude_cron.model.errors import UserError
 
 _DEFINITION = """\
 <?xml version="1.0" encoding="UTF-16"?>

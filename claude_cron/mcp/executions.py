@@ -3,15 +3,15 @@
 from datetime import datetime, timedelta
 from typing import Literal
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.events import STATUSES, exit_code, status, trigger_type
-from claude_cron.core.lineage import without_lineage
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run
-from claude_cron.core.times import iso
+from claude_cron.mcp.claudecron.ledger import CREATED
+from claude_cron.mcp.claudecron.shapes import Json
+from claude_cron.model.errors import UserError
+from claude_cron.model.events import STATUSES, exit_code, status, trigger_type
+from claude_cron.model.lineage import without_lineage
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import CallResult, Run
+from claude_cron.model.times import iso
 from claude_cron.store.history import History
-from claude_cron.tasks.ledger import CREATED
-from claude_cron.tasks.shapes import Json
 
 Status = Literal["pending", "running", "success", "failure", "timeout", "skipped", "cancelled"]
 Report = Literal["summary", "most_used", "slowest", "failure_rate", "all"]
@@ -53,7 +53,7 @@ def execution(history: History, run: Run) -> Json:
                 "tool_input": call.detail,
                 "timestamp": iso(call.started_at),
                 "duration_ms": call.duration_s and round(call.duration_s * 1000),
-                "success": call.result == "ok",
+                "success": call.result is CallResult.OK,
             }
             for call in run.tools
         ],

@@ -10,32 +10,32 @@ from pathlib import Path
 
 from claude_cron.claude.trust import Trust
 from claude_cron.claude.user_hooks import KNOWN_KEYS, as_text, is_out_of_reach, read_event, unheard
-from claude_cron.core import lineage
-from claude_cron.core.errors import UserError
-from claude_cron.core.events import task_type
-from claude_cron.core.hook_filter import HOOK_EVENTS
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run
-from claude_cron.core.times import iso
-from claude_cron.daemon.crew import worker_command
-from claude_cron.daemon.overview import problems
-from claude_cron.daemon.scheduler import current_state
-from claude_cron.daemon.triggers import offer, skip_cycle
+from claude_cron.engine.pool import worker_command
+from claude_cron.engine.recovery import mark_cut_off_runs
+from claude_cron.engine.scheduler import current_state
+from claude_cron.engine.triggers.queueing import offer, skip_cycle
 from claude_cron.mcp import executions
+from claude_cron.mcp.claudecron.catalog import Catalog
+from claude_cron.mcp.claudecron.from_job import trigger
+from claude_cron.mcp.claudecron.ledger import Ledger
+from claude_cron.mcp.claudecron.masking import masked
+from claude_cron.mcp.claudecron.shapes import Json, Task
+from claude_cron.model import lineage
+from claude_cron.model.errors import UserError
+from claude_cron.model.events import task_type
+from claude_cron.model.hook_filter import HOOK_EVENTS
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.times import iso
 from claude_cron.notify.environment import LOGIN_VARIABLES
-from claude_cron.run.recovery import mark_cut_off_runs
-from claude_cron.store import inquiry
+from claude_cron.store import queries
 from claude_cron.store.agenda import Agenda, JobState
 from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox
-from claude_cron.store.jobs import JobFile, JobFiles
-from claude_cron.store.locks import Lock
-from claude_cron.tasks.catalog import Catalog
-from claude_cron.tasks.from_job import trigger
-from claude_cron.tasks.ledger import Ledger
-from claude_cron.tasks.masking import masked
-from claude_cron.tasks.shapes import Json, Task
+from claude_cron.store.job_files import JobFile, JobFiles
+from claude_cron.system.locks import Lock
+from claude_cron.views.status import problems
 
 WINDING_UP = 10  # a run is on record as ended a little before it lets go of its job
 _NO_DAEMON = (
@@ -136,7 +136,7 @@ class Manager:
             raise UserError(f"{job.name} is disabled; enable it with claudecron_update_task")
         self._check_startable(job)
         trigger = "hand" if override_conditions else "request"
-        event = inquiry.event_of_caller(self.history, os.environ)
+        event = queries.event_of_caller(self.history, os.environ)
         run = Run.of(job, trigger, time.time(), event=event)
         # No wait: that is for telling a run from a person, and here it is known to be a run.
         if lineage.brake(job.name, lineage.of_run(run).ancestors) is not lineage.Brake.OFF:
@@ -164,7 +164,7 @@ class Manager:
                 except UserError as error:
                     results.append(f"Not started: {error}")
                     continue
-                causes = inquiry.calling_runs(self.history, os.environ)
+                causes = queries.calling_runs(self.history, os.environ)
                 run = offer(self._agenda, job, "hook", event, now, causes)
                 self._start(run)
                 results.append(f"{job.name}: execution {run.id}")

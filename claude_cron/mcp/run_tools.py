@@ -10,9 +10,9 @@ from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import Tool
 
-from claude_cron.claude.spool import FOLDER, TOOLS_LISTED
-from claude_cron.core.redaction import Redactor
-from claude_cron.run.briefing import SUMMARY
+from claude_cron.claude.hook_channel import FOLDER, TOOLS_LISTED
+from claude_cron.engine.steps.prompt import SUMMARY
+from claude_cron.model.redaction import Redactor
 from claude_cron.store.memory import Memory
 from claude_cron.store.secrets import read_secrets, sensitive_values
 

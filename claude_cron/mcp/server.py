@@ -13,11 +13,11 @@ from mcp.types import ToolAnnotations
 from pydantic import Field
 
 from claude_cron import __version__
-from claude_cron.core.errors import UserError
 from claude_cron.mcp import executions
+from claude_cron.mcp.claudecron import shapes
+from claude_cron.mcp.claudecron.shapes import Json
 from claude_cron.mcp.manager import Manager
-from claude_cron.tasks import shapes
-from claude_cron.tasks.shapes import Json
+from claude_cron.model.errors import UserError
 
 Limit = Annotated[int, Field(ge=1, le=10_000)]
 _INSTRUCTIONS = (

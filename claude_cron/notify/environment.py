@@ -8,15 +8,15 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.job import Job
-from claude_cron.core.record import Run
-from claude_cron.core.variables import as_environment
+from claude_cron.model.errors import UserError
+from claude_cron.model.job import Job
+from claude_cron.model.run import Run
+from claude_cron.model.variables import as_environment
 from claude_cron.store import lease
 from claude_cron.store.history import History
-from claude_cron.store.locks import Lock
 from claude_cron.store.secrets import read_secrets
-from claude_cron.terminal.marks import MARK
+from claude_cron.system.locks import Lock
+from claude_cron.system.marks import MARK
 
 # These describe the user's login, and belong to no job.
 LOGIN_VARIABLES = (

@@ -7,17 +7,17 @@ import signal
 import subprocess
 from pathlib import Path
 
-from claude_cron.core.job import Job
-from claude_cron.core.record import Run
-from claude_cron.core.target import Target
-from claude_cron.core.text import one_line, printable
-from claude_cron.core.times import iso
+from claude_cron.model.job import Job
+from claude_cron.model.run import Run
+from claude_cron.model.target import Target, TargetKind
+from claude_cron.model.text import one_line, printable
+from claude_cron.model.times import iso
 from claude_cron.notify.environment import for_target
 from claude_cron.notify.targets import file_for
-from claude_cron.store.base import open_private, write_atomically
-from claude_cron.store.jobs import JobFiles
+from claude_cron.store.job_files import JobFiles
+from claude_cron.system.files import open_private, write_atomically
 
-PATIENCE = 20
+TIMEOUT = 20
 
 
 class DeliveryError(Exception):
@@ -26,9 +26,9 @@ class DeliveryError(Exception):
 
 def send(target: Target, event: str, run: Run, base: Path, inherited: dict[str, str]) -> None:
     """`inherited` is the environment of the process that ran the job, for a `run` target."""
-    if target.kind == "run":
+    if target.kind is TargetKind.RUN:
         _run(target, event, run, for_target(inherited, run, _job_of(run, base), base))
-    elif target.kind == "file":
+    elif target.kind is TargetKind.FILE:
         _file(target, event, run, _job_of(run, base))
     else:
         {"url": _url, "webhook": _webhook, "heartbeat": _ping}[target.kind](target, event, run)
@@ -48,7 +48,7 @@ def _body(event: str, run: Run) -> str:
     if event in ("result", "recovery"):
         parts = [warnings, run.answer or run.summary or run.reason]
     else:
-        parts = [run.reason, run.last_straw, warnings, run.answer]
+        parts = [run.reason, run.halt_message, warnings, run.answer]
     return printable("\n\n".join(filter(None, parts)))
 
 
@@ -99,7 +99,7 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
     try:
         # A redirect would take the headers elsewhere, and turn the POST into an empty GET.
         with requests.post(
-            url, body, headers=headers, timeout=PATIENCE, allow_redirects=False, stream=True
+            url, body, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True
         ) as response:
             status = response.status_code
     except (requests.RequestException, ValueError) as error:  # their messages quote the URL
@@ -119,7 +119,7 @@ def _run(target: Target, event: str, run: Run, env: dict[str, str]) -> None:
         start_new_session=True,
     ) as process:
         try:
-            process.communicate(_json(event, run), PATIENCE)
+            process.communicate(_json(event, run), TIMEOUT)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise DeliveryError("timed out") from None

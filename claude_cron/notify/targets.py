@@ -4,11 +4,11 @@ import os
 import re
 from pathlib import Path
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.job import Job
-from claude_cron.core.record import Run
-from claude_cron.core.target import DEFAULTS, Target
-from claude_cron.core.variables import fill, of_run
+from claude_cron.model.errors import UserError
+from claude_cron.model.job import Job
+from claude_cron.model.run import Run
+from claude_cron.model.target import Target, TargetKind
+from claude_cron.model.variables import fill, of_run
 from claude_cron.store.config import read_config
 from claude_cron.store.secrets import read_secrets
 
@@ -17,12 +17,14 @@ _SECRET = re.compile(r"\$\{(\w+)\}")
 
 def defaults(base: Path) -> tuple[Target, ...]:
     """Those in config.yaml, for the jobs that name none."""
-    return tuple(target for target in read_config(base).notify if target.kind != DEFAULTS)
+    return tuple(
+        target for target in read_config(base).notify if target.kind is not TargetKind.DEFAULTS
+    )
 
 
 def of_job(job: Job, base: Path) -> list[Target]:
-    heartbeat = [Target("heartbeat", job.heartbeat)] if job.heartbeat else []
-    own = [target for target in job.notify or () if target.kind != DEFAULTS]
+    heartbeat = [Target(TargetKind.HEARTBEAT, job.heartbeat)] if job.heartbeat else []
+    own = [target for target in job.notify or () if target.kind is not TargetKind.DEFAULTS]
     wants_defaults = job.notify is None or len(own) < len(job.notify)
     return [*dict.fromkeys([*own, *(defaults(base) if wants_defaults else ())]), *heartbeat]
 
@@ -34,7 +36,7 @@ def file_for(run: Run, target: Target, job: Job | None) -> Path:
 
 def with_secrets(target: Target, base: Path) -> tuple[Target, dict[str, str]]:
     """The target with each ${NAME} in its URL and headers filled in, and those secrets."""
-    if target.kind in ("run", "file"):
+    if target.kind in (TargetKind.RUN, TargetKind.FILE):
         return target, {}
     texts = target.address, *(value for _, value in target.headers)
     secrets = read_secrets(base, _SECRET.findall("\n".join(texts)))
@@ -52,12 +54,12 @@ def check(job: Job, base: Path) -> list[str]:
     problems = []
     for target in targets:
         is_http = re.match(r"https?://[^/]", target.address)
-        if target.kind == "url" and not is_http:
+        if target.kind is TargetKind.URL and not is_http:
             import apprise
 
             apprise.logger.disabled = True
             if not apprise.Apprise().add(target.address):
                 problems.append(f"Apprise does not understand the {target.label} URL; check it")
-        elif target.kind in ("webhook", "heartbeat") and not is_http:
+        elif target.kind in (TargetKind.WEBHOOK, TargetKind.HEARTBEAT) and not is_http:
             problems.append(f"the {target.kind} URL has to start with https:// or http://")
     return problems

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, fields
 
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Outcome
-from claude_cron.core.record import Run
-from claude_cron.core.times import parse_moment
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.times import parse_moment
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
 

@@ -5,10 +5,10 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from claude_cron.core import kinds
-from claude_cron.core.errors import UserError
-from claude_cron.core.target import Target, parse_targets
-from claude_cron.core.text import MAX_FILE_BYTES, decode
+from claude_cron.model import parsers
+from claude_cron.model.errors import UserError
+from claude_cron.model.target import Target, parse_targets
+from claude_cron.model.text import MAX_FILE_BYTES, decode
 
 
 class Config(NamedTuple):
@@ -38,7 +38,7 @@ def daily_cap(base: Path) -> float | None:
 
 @lru_cache(maxsize=1)
 def _parse(text: str, path: Path) -> Config:
-    from claude_cron.core import front_matter
+    from claude_cron.model import front_matter
 
     text, line = re.sub(r"(?m)^---\s*?$", "", text), 1
     values: dict[str, Any] = {}
@@ -48,7 +48,7 @@ def _parse(text: str, path: Path) -> Config:
             if key == "notify":
                 values[key] = parse_targets(entry.value or [])
             elif key == "max_total_cost_per_day":
-                values[key] = None if entry.value is None else kinds.DOLLARS.parse(entry.value)
+                values[key] = None if entry.value is None else parsers.DOLLARS.parse(entry.value)
             else:
                 known = " and ".join(f"`{name}`" for name in Config._fields)
                 raise ValueError(f"has `{entry.key}`, but its settings are {known}")

@@ -3,8 +3,8 @@
 import json
 from typing import NamedTuple
 
-from claude_cron.core.target import Target
-from claude_cron.core.text import count
+from claude_cron.model.target import Target
+from claude_cron.model.text import count
 from claude_cron.store.history import History
 
 
@@ -95,5 +95,4 @@ def load_targets(stored: str) -> list[Target] | None:
 
 
 def _target(values: list[object]) -> Target:
-    target = Target._make(values)
-    return target._replace(on=tuple(target.on), headers=tuple((k, v) for k, v in target.headers))
+    return Target.from_json(values)

@@ -10,11 +10,12 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Cause, Outcome
-from claude_cron.core.record import Run, ToolCall, Usage
-from claude_cron.store.base import create_base, open_private
+from claude_cron.model.errors import UserError
+from claude_cron.model.outcome import Cause, Outcome
+from claude_cron.model.run import CallResult, Run, ToolCall, Usage
+from claude_cron.store.base import create_base
 from claude_cron.store.migrations import MIGRATIONS
+from claude_cron.system.files import open_private
 
 _COLUMNS = [field.name for field in fields(Run)]
 CUT_OFF = (
@@ -156,5 +157,8 @@ def _to_run(row: tuple[Any, ...]) -> Run:
     run["warnings"] = json.loads(run["warnings"])
     run["event"] = json.loads(run["event"])
     run["usage"] = Usage(*json.loads(run["usage"]))
-    run["tools"] = [ToolCall(*call) for call in json.loads(run["tools"])]
+    run["tools"] = [
+        ToolCall(name, detail, at, duration, CallResult(result))
+        for name, detail, at, duration, result in json.loads(run["tools"])
+    ]
     return Run(**run)

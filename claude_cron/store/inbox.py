@@ -12,8 +12,8 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
-from claude_cron.core.hook_filter import HOOK_EVENTS
-from claude_cron.store.base import private_folder, write_atomically
+from claude_cron.model.hook_filter import HOOK_EVENTS
+from claude_cron.system.files import private_folder, write_atomically
 
 WAKE = "wake"
 

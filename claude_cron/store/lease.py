@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from claude_cron.store.base import open_private
+from claude_cron.system.files import open_private
 
 _OWNER = re.compile(r"\d+-[0-9a-f]{12}")
 
 
-class Estate(NamedTuple):
+class LeaseInfo(NamedTuple):
     """What a process leaves if it dies."""
 
     owner: str
@@ -41,10 +41,10 @@ class Lease:
             self._fd = open_private(hidden)
             fcntl.flock(self._fd, fcntl.LOCK_EX)
             hidden.rename(self._path)
-        estate = json.dumps(
-            Estate(self.owner, str(self.scratch), self._transcripts, self._job)
+        info = json.dumps(
+            LeaseInfo(self.owner, str(self.scratch), self._transcripts, self._job)
         ).encode()
-        os.ftruncate(self._fd, os.pwrite(self._fd, estate, 0))
+        os.ftruncate(self._fd, os.pwrite(self._fd, info, 0))
 
     def add(self, transcript: str) -> None:
         self._transcripts.append(transcript)
@@ -71,7 +71,7 @@ def is_alive(base: Path, owner: str) -> bool:
     return False
 
 
-def abandoned(base: Path) -> Iterator[Estate]:
+def abandoned(base: Path) -> Iterator[LeaseInfo]:
     """What dead processes have left. Each is forgotten once the caller has dealt with it."""
     for path in _leases(base):
         if not is_alive(base, path.name):
@@ -79,7 +79,7 @@ def abandoned(base: Path) -> Iterator[Estate]:
             path.unlink(missing_ok=True)
 
 
-def living(base: Path) -> Iterator[Estate]:
+def living(base: Path) -> Iterator[LeaseInfo]:
     return (_estate(path) for path in _leases(base) if is_alive(base, path.name))
 
 
@@ -88,9 +88,9 @@ def _leases(base: Path) -> list[Path]:
     return [path for path in (base / "live").glob("*") if _OWNER.fullmatch(path.name)]
 
 
-def _estate(path: Path) -> Estate:
+def _estate(path: Path) -> LeaseInfo:
     with suppress(OSError, ValueError, TypeError):
-        estate = Estate(*json.loads(path.read_bytes()))
-        if estate.owner == path.name and Path(estate.scratch).name == f"claude-cron-{path.name}":
-            return estate
-    return Estate(path.name, "", [])
+        info = LeaseInfo(*json.loads(path.read_bytes()))
+        if info.owner == path.name and Path(info.scratch).name == f"claude-cron-{path.name}":
+            return info
+    return LeaseInfo(path.name, "", [])

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from claude_cron.store.base import open_private, write_atomically
+from claude_cron.system.files import open_private, write_atomically
 
 
 class Record(NamedTuple):

@@ -43,6 +43,7 @@ _CAUSES = """
     ALTER TABLE runs ADD COLUMN worked_in TEXT NOT NULL DEFAULT '';
     ALTER TABLE runs ADD COLUMN exit_code INTEGER;
     ALTER TABLE runs ADD COLUMN from_flags INTEGER NOT NULL DEFAULT 0;
+    ALTER TABLE runs RENAME COLUMN last_straw TO halt_message;
     UPDATE runs SET from_flags = 1 WHERE trigger = 'loop';
     UPDATE runs SET exit_code = CAST(substr(reason, 35) AS INTEGER)
         WHERE reason GLOB 'the script ended with exit status *';

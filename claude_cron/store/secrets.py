@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.text import MAX_FILE_BYTES, decode
+from claude_cron.model.errors import UserError
+from claude_cron.model.text import MAX_FILE_BYTES, decode
 
 SHORTEST_UNNAMED = 12  # so that DEBUG=1 garbles nothing
 _KEY_VARIABLE = re.compile(

@@ -10,8 +10,8 @@ import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
-from claude_cron.store.base import private_folder
 from claude_cron.store.history import History
+from claude_cron.system.files import private_folder
 
 _NAMED_BY_SESSION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(\.jsonl)?(\.partial)?")
 

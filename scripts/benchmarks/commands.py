@@ -6,13 +6,13 @@ from contextlib import closing
 from statistics import median
 
 from benchmarks import sandbox, seconds, show
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run, ToolCall, Usage
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run, ToolCall, Usage
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
 from tests.desktop.rig import Machine
+from tests.mcp.test_import_claudecron import database
 from tests.rig.home import CLAUDE_CRON
-from tests.tasks.test_import_claudecron import database
 
 MONTH = 30 * 86400
 SIZES = (1, 0), (1_000, 100_000), (10_000, 1_000_000)

@@ -8,7 +8,7 @@ from statistics import median
 import psutil
 
 from benchmarks import at_rest, sandbox, show
-from claude_cron.core.record import Run, ToolCall
+from claude_cron.model.run import Run, ToolCall
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox

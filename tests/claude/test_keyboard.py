@@ -3,7 +3,7 @@ from unittest.mock import Mock
 import pytest
 
 from claude_cron.claude.keyboard import Keyboard
-from claude_cron.claude.wording import read_screen
+from claude_cron.claude.screen_parser import read_screen
 
 RULE = "─" * 20
 

@@ -17,8 +17,8 @@ from claude_cron.claude.events import (
     TeamChanged,
     Typed,
 )
+from claude_cron.claude.screen_parser import View, read_screen
 from claude_cron.claude.turn import End, Limits, Turn
-from claude_cron.claude.wording import View, read_screen
 
 TRUST = Seen(read_screen([" Trust this folder?", " ❯ No, exit"]))
 PERMISSION = Seen(read_screen(["Do you want to proceed?", "❯ 1. Yes"]))

@@ -1,6 +1,6 @@
 import pytest
 
-from claude_cron.store.jobs import JobFiles
+from claude_cron.store.job_files import JobFiles
 from tests.desktop.rig import write
 
 

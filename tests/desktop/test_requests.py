@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_cron.core.text import one_line
 from claude_cron.desktop import prompt
+from claude_cron.model.text import one_line
 from tests.desktop.rig import change, write
 
 GUARD = "claude-desktop-task-care"

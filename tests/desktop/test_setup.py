@@ -5,8 +5,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from claude_cron.cli import desktop_setup
-from claude_cron.store.jobs import JobFiles
+from claude_cron.cli.desktop import setup
+from claude_cron.store.job_files import JobFiles
 from tests.desktop.rig import write
 
 
@@ -73,7 +73,7 @@ def test_windows_gets_a_windowless_scheduled_task(desktop, monkeypatch):
     schtasks = write(desktop.home / "bin/schtasks", script)
     schtasks.chmod(0o755)
     monkeypatch.setenv("PATH", str(schtasks.parent))
-    monkeypatch.setattr(desktop_setup, "ON_WINDOWS", True)
+    monkeypatch.setattr(setup, "ON_WINDOWS", True)
     desktop("install", "--every", "1h", "--care-dir", desktop.home / "R & D")
     desktop("uninstall")
     write(desktop.home / "backup.xml", "<Task/>")

@@ -6,7 +6,7 @@ proxy for that, and lets none of it out.
 
 import pytest
 
-from claude_cron.core.outcome import Cause
+from claude_cron.model.outcome import Cause
 from tests.rig.api import say
 from tests.rig.cases import CASES
 

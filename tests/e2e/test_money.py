@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from claude_cron.core.job import Job
-from claude_cron.core.outcome import Cause, Verdict
-from claude_cron.core.record import Run
-from claude_cron.run.modes import GO_ON
+from claude_cron.claude.tui_driver import GO_ON
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.model.run import Run
 from tests.rig.api import Reply, answer_loops, call, look_around, paid_by_credits, say
 from tests.rig.home import DUMMY_KEY
 

@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 
 import pytest
 
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run, ToolCall, Usage
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run, ToolCall, Usage
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
 from tests.rig.api import call, say

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from claude_cron.claude.redacted_transcript import redact_transcript
-from claude_cron.core.redaction import Redactor
+from claude_cron.model.redaction import Redactor
 from tests.rig.api import call, say
 from tests.rig.home import DUMMY_KEY
 

@@ -8,8 +8,8 @@ import time
 
 import psutil
 
-from claude_cron.core.job import Job
-from claude_cron.store.hold import Hold, Holds
+from claude_cron.model.job import Job
+from claude_cron.store.holds import Hold, Holds
 from tests.rig.api import call
 from tests.rig.user import eventually
 

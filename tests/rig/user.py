@@ -13,8 +13,8 @@ import psutil
 
 from claude_cron.store.agenda import Agenda
 from claude_cron.store.history import History
-from claude_cron.terminal.escapes import split_unfinished
-from claude_cron.terminal.screen import Screen
+from claude_cron.system.escapes import split_unfinished
+from claude_cron.system.screen import Screen
 from tests.rig.home import CLAUDE_CRON
 
 PATIENCE = 90

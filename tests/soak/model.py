@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from typing import NamedTuple
 from uuid import uuid4
 
-from claude_cron.run.modes import GO_ON
+from claude_cron.claude.tui_driver import GO_ON
 from tests.rig.api import look_around, refuse, say, usage_limit
 
 PROMPT = "Do the rounds."

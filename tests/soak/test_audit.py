@@ -2,7 +2,7 @@
 
 import pytest
 
-from claude_cron.core.record import Run
+from claude_cron.model.run import Run
 from claude_cron.store.agenda import JobState
 from tests.soak import audit
 from tests.soak.model import Exchange

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import pytest
 
-from claude_cron.core.errors import UserError
-from claude_cron.store.jobs import JobFiles
+from claude_cron.model.errors import UserError
+from claude_cron.store.job_files import JobFiles
 
 CLEAN = """---
 schedule: "15 7 * * mon"  # before the shop opens

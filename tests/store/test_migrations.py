@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from claude_cron.core.events import exit_code
+from claude_cron.model.events import exit_code
 from claude_cron.store.history import History
 from claude_cron.store.migrations import MIGRATIONS
 

@@ -7,9 +7,9 @@ import uuid
 
 import pytest
 
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run
-from claude_cron.run.recovery import prune
+from claude_cron.engine.recovery import prune
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
 from claude_cron.store.history import History
 from claude_cron.store.transcripts import Transcripts
 from tests.rig.tools import connect, over_stdio

@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from claude_cron.core.errors import UserError
-from claude_cron.core.outcome import Outcome
-from claude_cron.core.record import Run
-from claude_cron.run.recovery import prune
+from claude_cron.engine.recovery import prune
+from claude_cron.model.errors import UserError
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
 from claude_cron.store.history import History
 from claude_cron.store.memory import Memory
 from claude_cron.store.secrets import read_secrets

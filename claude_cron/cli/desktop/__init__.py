@@ -1,0 +1,1 @@
+"""The `desktop` commands, for the scheduled tasks of Claude Desktop."""

@@ -1,0 +1,76 @@
+"""Clearing up after a claude-cron that was killed, and forgetting what is old."""
+
+import glob
+import os
+import shutil
+import time
+from collections.abc import Set
+from contextlib import suppress
+from pathlib import Path
+
+from claude_cron.model.errors import UserError
+from claude_cron.model.redaction import Redactor
+from claude_cron.store import lease
+from claude_cron.store.base import RETENTION_DAYS
+from claude_cron.store.history import History
+from claude_cron.store.secrets import read_secrets, sensitive_values
+from claude_cron.store.transcripts import Transcripts
+from claude_cron.system.files import write_atomically
+from claude_cron.system.processes import end_marked
+from claude_cron.system.reactor import Reactor
+
+
+def mark_cut_off_runs(base: Path, history: History) -> None:
+    for _, owner in history.unfinished():
+        if not lease.is_alive(base, owner):
+            history.mark_cut_off(owner)
+
+
+def clear_leftovers(base: Path, reactor: Reactor) -> None:
+    for info in lease.abandoned(base):
+        end_marked(reactor, info.owner)
+        if info.scratch:
+            shutil.rmtree(info.scratch, ignore_errors=True)
+        for pattern in info.transcripts:
+            for path in glob.glob(pattern):
+                put_away(base, Path(path), None, _redactor(base, info.job))
+
+
+def _redactor(base: Path, job: str) -> Redactor:
+    from claude_cron.store.job_files import JobFiles  # slow to import
+
+    values, file = sensitive_values(base, os.environ), JobFiles(base).read(job) if job else None
+    for name in file.job.secrets if file and file.job else ():
+        with suppress(UserError):
+            values |= set(read_secrets(base, [name]).values())
+    return Redactor(values)
+
+
+def put_away(base: Path, transcript: Path, sent: Set[int] | None, redact: Redactor) -> None:
+    """Take a transcript into our keeping, without its secrets, unless it has become the user's."""
+    from claude_cron.claude.ownership import is_users
+    from claude_cron.claude.redacted_transcript import redact_transcript
+
+    if not is_users(transcript, sent):
+        redact_transcript(transcript, redact)
+        Transcripts(base).put_away(transcript)
+
+
+def prune(base: Path, history: History, days: float | None = None) -> None:
+    """Drop what is past the retention period, at most once an hour. Zero days keeps it all.
+
+    The period that the daemon was given is kept on file, so that no other command cuts it short.
+    """
+    stamp, stored, is_due = base / ".retention", float(RETENTION_DAYS), True
+    is_ours = not stamp.exists()
+    with suppress(OSError, ValueError):
+        stored, is_ours = float(stamp.read_text()), True
+        is_due = not 0 <= time.time() - stamp.stat().st_mtime < 3600
+    days = stored if days is None else days
+    if is_due or days != stored:
+        if is_ours:
+            write_atomically(stamp, b"%f" % days)
+        if days:
+            # Transcripts first: the history is what shows that older ones are ours.
+            Transcripts(base).prune(before := time.time() - days * 86400)
+            history.prune(before)

@@ -1,0 +1,1 @@
+"""The steps of one run, which the worker takes in order."""

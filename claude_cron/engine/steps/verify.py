@@ -1,0 +1,49 @@
+"""What the result of `verify` makes of a run that has finished."""
+
+import re
+
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Outcome, Verdict
+from claude_cron.model.text import ending, one_line, printable
+from claude_cron.system.command import CommandResult
+
+MOST_TESTS_NAMED = 3
+# The line that names a failing test, as the common runners print it. The best forms come first.
+_FAILING_TEST = (
+    r"(FAILED|ERROR) \S+\.py\S*.*",  # pytest
+    r"(FAIL|ERROR): \w+ \(.*",  # unittest
+    r"--- FAIL: .*",  # go
+    r"test .* \.\.\. FAILED",  # cargo
+    r"● (?!Console).*|FAIL .* > .*",  # jest, vitest
+    r"not ok \d+.*|[✕✖✗×] (?!failing tests).*",  # TAP, bats, node
+    r"rspec \S+:\d+.*|\d+\) \S.*",  # rspec; mocha, phpunit
+    r".* > .* FAILED|\[ERROR\] +\w+\.\w+.*|Failed \S+ \[.*",  # gradle, maven, dotnet
+)
+
+
+def with_check(verdict: Verdict, check: CommandResult, job: Job) -> Verdict:
+    verify, was_denied = job.spell("verify"), verdict.outcome is Outcome.DENIED
+    if check.status != 0:
+        reason = f"{verify} failed ({check})"
+        if gist := gist_of_failure(check.output):
+            reason += f": {gist}"
+        if was_denied:
+            reason += f"; {verdict.reason}"
+        return verdict._replace(cause=Cause.VERIFY, reason=reason)
+    if was_denied and not verdict.acted:  # the check would have passed without the run
+        return verdict._replace(reason=f"{verdict.reason}; {verify} passed, but nothing was done")
+    warnings = (*verdict.warnings, verdict.reason) if was_denied else verdict.warnings
+    reason = f"finished, and {verify} passed"
+    return verdict._replace(cause=Cause.VERIFIED, reason=reason, warnings=warnings)
+
+
+def gist_of_failure(output: str) -> str:
+    """The failing tests that a command's output names, or else its last words."""
+    lines = [line.strip() for line in printable(output).splitlines() if len(line) < 1000]
+    for pattern in _FAILING_TEST:
+        if failing := list(dict.fromkeys(filter(re.compile(pattern).fullmatch, lines))):
+            named = [one_line(line, 160) for line in failing[:MOST_TESTS_NAMED]]
+            if more := len(failing) - len(named):
+                named.append(f"and {more:,} more")
+            return ", ".join(named)
+    return one_line(ending(output, 200), 201)

@@ -1,0 +1,1 @@
+"""What starts a run other than the time: changed files, hook events and other runs."""

@@ -1,0 +1,149 @@
+"""Which of our own runs may have caused a change to a file, or an event from a hook.
+
+No system tells us who wrote a file. So what happens during a run, its gates or its deliveries may
+be that run's echo. core/lineage.py has the brake for echoes that go on and on.
+"""
+
+import json
+import os
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+from zlib import crc32
+
+from claude_cron.model import lineage
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.target import TargetKind
+from claude_cron.store import queries
+from claude_cron.store.agenda import GATED_AT, Agenda
+from claude_cron.store.deliveries import Deliveries
+from claude_cron.store.history import History
+
+_LAST_QUEUED = "last queued"
+_LARGEST_COMPARED = 1 << 22
+_MOST_EXCUSED = 3
+_LONG_RUN = 2  # seconds, at the least
+
+
+def note_queued(agenda: Agenda, run: Run) -> None:
+    """Runs that a gate skips share one record, so the latest one's lineage is kept apart."""
+    event = lineage.with_lineage({"trigger": run.trigger}, lineage.of_run(run))
+    agenda.remember(run.job, _LAST_QUEUED, json.dumps([run.id, event]))
+
+
+def runs_at_work(agenda: Agenda, since: float) -> list[Run]:
+    """The runs that have been at work since that moment, in a gate or a `run` target too."""
+    history, runs = agenda.history, []
+    # Deliveries come first: one that ends in between has logged a line by the next question.
+    for run_id, target in Deliveries(history).under_way(time.time()):
+        if target.kind is TargetKind.RUN and (run := history.get(run_id)):
+            runs.append(run)
+    for run in queries.active_since(history, since):
+        # Until its gates have passed, a run has the time for which it was queued.
+        run.started_at = min(run.started_at, time.time())
+        runs.append(run)
+    query = "SELECT job FROM memos WHERE key = ? AND CAST(value AS REAL) >= ?"
+    for (job,) in history.db.execute(query, (GATED_AT, since)).fetchall():
+        if noted := agenda.recall(job, _LAST_QUEUED):
+            run_id, event = json.loads(noted)
+            gated = Run(id=run_id, job=job, event=event, started_at=since, outcome=Outcome.SKIPPED)
+            runs.append(gated)
+    return runs
+
+
+def possible_causes(job: str, runs: Collection[Run]) -> list[Run]:
+    """Of the runs that were at work, those that lead back to the job.
+
+    If none does, all that an event has started: one of them may be in a cycle's first round.
+    """
+    return [run for run in runs if _leads_back(job, [run])] or [run for run in runs if run.event]
+
+
+def _leads_back(job: str, runs: Collection[Run]) -> bool:
+    return any(each.job == job for each in lineage.ancestors_through(runs))
+
+
+def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run]:
+    """The causes, less those still running that take much longer than the job does.
+
+    A person may well save during each run of a slow job. If it is a cycle after all, the slow job
+    meets the brake.
+    """
+
+    def duration(name: str) -> float:
+        return max((run.duration_s for run in agenda.history.latest(2, name, ran=True)), default=0)
+
+    def is_slow(run: Run) -> bool:
+        if run.job == job or run.outcome is not Outcome.RUNNING:
+            return False
+        return max(time.time() - run.started_at, duration(run.job)) > 2 * duration(job) + _LONG_RUN
+
+    return [run for run in causes if not is_slow(run)]
+
+
+class CoincidenceFilter:
+    """Excuses the runs of jobs whose last run left a watch's files alone.
+
+    A person who saves often is bound to hit some runs, but a cycle writes with each of them. So
+    that no cycle can hide this way, only a few are excused between changes that no run overlaps.
+    """
+
+    def __init__(self, history: History) -> None:
+        self._history, self._since = history, time.time()
+        self._overlapping: dict[str, list[int | None]] = {}  # each job's last two that met a change
+        self._excused: set[int | None] = set()
+
+    def causes(self, runs: list[Run]) -> list[Run]:
+        """Of the runs that were at work during a change, all or none."""
+        for run in runs:
+            if run.id not in (known := self._overlapping.get(run.job, [])):
+                self._overlapping[run.job] = [*known[-1:], run.id]
+        if not runs:
+            self._excused.clear()
+        excused = self._excused | {run.id for run in runs}
+        if len(excused) > _MOST_EXCUSED or not all(map(self._follows_quiet_run, runs)):
+            return runs
+        self._excused = excused
+        return []
+
+    def _follows_quiet_run(self, run: Run) -> bool:
+        clauses = "WHERE job = ? AND id < ? ORDER BY id DESC LIMIT 1"
+        last = next(self._history.select(clauses, run.job, run.id), None)
+        if not last or last.outcome is Outcome.SKIPPED or last.started_at < self._since:
+            return False
+        return last.id not in self._overlapping[run.job]
+
+
+class EchoFilter:
+    """Drops the changes that leave a file as the job's last echo did, so that a formatter stops."""
+
+    def __init__(self, job: str) -> None:
+        self._job = job
+        self._contents: dict[str, int | None] = {}
+
+    def news(self, paths: list[str], causes: Collection[Run]) -> list[str]:
+        if not _leads_back(self._job, causes):
+            self._contents = {}
+            return paths
+        contents = {path: _content(path) for path in paths}
+        news = [path for path in paths if (path, contents[path]) not in self._contents.items()]
+        self._contents |= contents
+        return news
+
+
+def changed_at(path: str) -> float:
+    """A deleted file leaves its time on the folder."""
+    try:
+        return os.lstat(path).st_ctime
+    except OSError:
+        return changed_at(os.path.dirname(path))
+
+
+def _content(path: str) -> int | None:
+    with suppress(OSError):
+        status = os.stat(path)
+        comparable = os.path.isfile(path) and status.st_size <= _LARGEST_COMPARED
+        return crc32(Path(path).read_bytes()) if comparable else status.st_mtime_ns
+    return None

@@ -1,0 +1,31 @@
+"""In claudecron only the work itself is done in `cwd`; all else is in the server's folder."""
+
+import re
+from shlex import quote
+
+from claude_cron.mcp.claudecron import shapes
+from claude_cron.mcp.claudecron.gates import GIT_DIRTY
+from claude_cron.mcp.claudecron.shapes import Task
+from claude_cron.mcp.claudecron.to_job import within
+
+
+def anchor(task: Task, folder: str) -> list[str]:
+    """Tie the task's paths and conditions to the folder. Returns those that are now plain gates."""
+    conditions, enter = task.conditions, f"cd {quote(folder)} || exit; "
+    if path := conditions.only_if_file_exists:
+        conditions.only_if_file_exists = within(folder, path)
+    if path := conditions.skip_if_file_exists:
+        conditions.skip_if_file_exists = within(folder, path)
+    for comparison in filter(None, [conditions.skip_if, conditions.only_if]):
+        comparison.bash = enter + comparison.bash
+    if isinstance(watch := task.trigger, shapes.FileWatch):
+        root = re.sub(r"[*?\[{\\]", r"\\\g<0>", folder)  # its name is no glob
+        if isinstance(watch.path, str):
+            watch.path = within(root, watch.path)
+        else:
+            watch.path = [within(root, path) for path in watch.path]
+    for handler in *task.on_success, *task.on_failure:
+        if isinstance(handler, shapes.File):
+            handler.path = within(folder, handler.path)
+    asks_git, conditions.only_if_git_dirty = conditions.only_if_git_dirty, None
+    return [enter + GIT_DIRTY] if asks_git else []

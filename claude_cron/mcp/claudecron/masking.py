@@ -1,0 +1,55 @@
+"""Variables and headers often hold keys, so a model is shown their names and not their values."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+from claude_cron.mcp.claudecron.shapes import Json
+from claude_cron.mcp.claudecron.to_job import OCCASIONS
+from claude_cron.model.errors import UserError
+from claude_cron.model.redaction import MASK
+
+
+def masked(task: Json) -> Json:
+    task = deepcopy(task)
+    for _, values in _private_mappings(task):
+        values.update(dict.fromkeys(values, MASK))
+    return task
+
+
+def unmasked(task: Json, before: Json) -> Json:
+    """The task, with the value that it had before in place of each mask."""
+    task, known = deepcopy(task), dict(_private_mappings(before))
+    for place, values in _private_mappings(task):
+        for name in [name for name, value in values.items() if value == MASK]:
+            if name not in known.get(place, {}):
+                problem = f"{MASK} keeps a value, but the task has none for {name} in {place}"
+                raise UserError(f"{problem}; give the value itself")
+            values[name] = known[place][name]
+    return task
+
+
+def _private_mappings(task: Json) -> Iterator[tuple[str, Json]]:
+    """Each with its place. A place names its URL, so that no update moves a key to another host."""
+    config = _section(task, "task_config")
+    sdk = _section(config, "sdk_options")
+    yield "env", _section(config, "env")
+    if variables := _section(sdk, "env"):  # another spelling of the same
+        yield "env", variables
+    for name in (servers := _section(sdk, "mcpServers")):
+        server = _section(servers, name)
+        yield f"the env of the server {name}", _section(server, "env")
+        yield (
+            f"the headers of the server {name} at {server.get('url')}",
+            _section(server, "headers"),
+        )
+    for key in OCCASIONS:
+        for handler in task[key] if isinstance(task.get(key), list) else ():
+            if headers := _section(handler, "headers"):
+                yield f"the {key} headers for {handler.get('url')}", headers
+
+
+def _section(parent: Any, key: str) -> Json:
+    """Empty if it has another shape, which is for the task's validation to refuse."""
+    found = parent.get(key) if isinstance(parent, dict) else None
+    return found if isinstance(found, dict) else {}

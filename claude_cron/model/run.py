@@ -1,0 +1,154 @@
+"""The record of one run, as it is stored and printed."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause, Outcome, Verdict
+from claude_cron.model.text import one_line
+from claude_cron.model.times import iso
+
+ON_TIME = 60  # seconds after its due time
+MOST_WARNINGS = 20  # a /loop can fire for days within one run
+
+
+class Usage(NamedTuple):
+    """Tokens, by kind."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    @classmethod
+    def total(cls, usages: Iterable[Sequence[int]]) -> "Usage":
+        return cls(*map(sum, zip(*usages, strict=True)))
+
+
+class CallResult(StrEnum):
+    UNFINISHED = auto()
+    OK = auto()
+    ERROR = auto()
+    DENIED = auto()
+
+
+class ToolCall(NamedTuple):
+    name: str
+    detail: str
+    started_at: float
+    duration_s: float | None = None
+    result: CallResult = CallResult.UNFINISHED
+
+
+@dataclass(kw_only=True, eq=False, repr=False)
+class Run:
+    id: int | None = None
+    job: str
+    number: int = 1
+    workdir: str = ""
+    worked_in: str = ""  # if Claude went elsewhere, as into a worktree
+    trigger: str = "hand"  # or loop, schedule, retry, watch, hook, after, request (over MCP)
+    due_at: float | None = None
+    event: dict[str, str] = field(default_factory=dict)  # what its trigger saw
+    attempt: int = 1
+    repeats: int = 1  # how many due times that did not run this record stands for
+    started_at: float
+    duration_s: float = 0
+    outcome: Outcome = Outcome.RUNNING
+    cause: Cause | None = None  # None until it is over, or waits for a hold
+    reason: str = ""
+    warnings: list[str] = field(default_factory=list)
+    exit_code: int | None = None  # of a script
+    answer: str = ""
+    summary: str = ""
+    halt_message: str = ""  # says so, if its failure has stopped the loop or the job
+    screen: str = ""
+    resets_at: float | None = None
+    usage: Usage = field(default_factory=Usage)
+    cost_usd: float | None = None
+    tools: list[ToolCall] = field(default_factory=list)
+    model: str | None = None  # the one that gave the last reply
+    claude_version: str | None = None
+    session_id: str | None = None
+    transcript: str | None = None  # where Claude Code wrote it
+    owner: str = ""  # the lease of the process that ran it
+    from_flags: bool = False  # then a job file of the same name is another job
+
+    @classmethod
+    def of(cls, job: Job, trigger: str, started_at: float, **more: Any) -> "Run":
+        more["from_flags"] = job.is_loop
+        return cls(
+            job=job.name, workdir=job.workdir, trigger=trigger, started_at=started_at, **more
+        )
+
+    @property
+    def tokens(self) -> int:
+        return self.usage.tokens
+
+    @property
+    def late(self) -> bool:
+        return self.started_at - (self.due_at or self.started_at) > ON_TIME
+
+    @property
+    def ended_at(self) -> float:
+        return self.started_at + self.duration_s
+
+    def warn(self, warning: str) -> None:
+        if warning not in self.warnings and len(self.warnings) < MOST_WARNINGS:
+            self.warnings.append(warning)
+
+    def will_be_retried(self, job: Job) -> bool:
+        # Another try would spend the run's cap a second time.
+        failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and self.cause != Cause.RUN_COST
+        wanted = job.retry_on in ("any", self.outcome) and self.attempt <= job.retries
+        return failed and wanted and self.trigger not in ("hand", "loop")
+
+    def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
+        self.outcome, self.cause = verdict.outcome, verdict.cause
+        self.resets_at, self.exit_code = verdict.resets_at, verdict.exit_code
+        self.duration_s = now - self.started_at
+        self.reason, self.answer = redact(verdict.reason), redact(verdict.answer)
+        self.screen = redact(verdict.screen)
+        self.worked_in = verdict.folder
+        for warning in verdict.warnings:
+            self.warn(warning)
+        self.warnings = [redact(warning) for warning in self.warnings]
+        self.tools = [call._replace(detail=redact(call.detail)) for call in self.tools]
+        gist = redact(self.summary).strip() or self.answer.strip().partition("\n")[0]
+        self.summary = one_line(gist, 80)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "job": self.job,
+            "run": self.number,
+            "outcome": self.outcome,
+            "cause": self.cause,
+            "reason": self.reason,
+            "warnings": self.warnings,
+            "answer": self.answer,
+            "summary": self.summary,
+            "trigger": self.trigger,
+            "due_at": iso(self.due_at) if self.due_at else None,
+            "late": self.late,
+            "attempt": self.attempt,
+            "repeats": self.repeats,
+            "started_at": iso(self.started_at),
+            "duration_s": round(self.duration_s, 3),
+            "session_id": self.session_id,
+            "tokens": self.tokens,
+            "usage": self.usage._asdict(),
+            "cost_usd": self.cost_usd,
+            "tools": [call._asdict() | {"started_at": iso(call.started_at)} for call in self.tools],
+            "resets_at": iso(self.resets_at) if self.resets_at else None,
+            "screen": self.screen or None,
+            "model": self.model,
+            "claude_version": self.claude_version,
+            "workdir": self.worked_in or self.workdir,
+        }

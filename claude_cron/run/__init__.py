@@ -1,1 +1,0 @@
-"""Runs and loops: when to start, what to check, what to record and show."""

@@ -1,0 +1,63 @@
+"""One daemon for a folder, and one run for a job. The kernel frees a lock when its holder dies."""
+
+import fcntl
+import os
+import re
+import time
+from pathlib import Path
+
+from claude_cron.model.errors import UserError
+from claude_cron.system.files import open_private
+
+
+class Lock:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._fd: int | None = None
+
+    @classmethod
+    def of_job(cls, base: Path, name: str) -> "Lock":
+        return cls(base / "locks" / f"{name}.job")
+
+    @classmethod
+    def of_daemon(cls, base: Path) -> "Lock":
+        return cls(base / "locks" / "daemon")
+
+    @classmethod
+    def of_sender(cls, base: Path) -> "Lock":
+        return cls(base / "locks" / "courier")
+
+    def acquire(self) -> bool:
+        fd = open_private(self._path)
+        if not re.fullmatch(rb"[ \d\0]{10}|", os.pread(fd, 11, 0)):
+            os.close(fd)
+            raise UserError(f"{self._path} is not our lock; move it, or give another --base-dir")
+        for _ in range(5):  # somebody who only looks holds it for an instant
+            try:
+                fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                time.sleep(0.005)
+            else:
+                self._fd = fd
+                os.pwrite(fd, b"%10d" % os.getpid(), 0)
+                return True
+        os.close(fd)
+        return False
+
+    def release(self) -> None:
+        if self._fd is not None:
+            os.ftruncate(self._fd, 0)
+            os.close(self._fd)
+            self._fd = None
+
+    def holder(self) -> int | None:
+        """The process that holds it."""
+        try:
+            with self._path.open("rb") as file:
+                try:
+                    fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    return int(file.read() or 0) or None
+        except FileNotFoundError:
+            pass
+        return None

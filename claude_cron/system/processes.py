@@ -1,0 +1,163 @@
+"""Ending what we started, all of it, and nothing else."""
+
+import os
+import signal
+import sys
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from claude_cron.system.marks import MARK, for_children
+from claude_cron.system.reactor import Reactor
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+EXIT_TIMEOUT = 3  # from SIGTERM to SIGKILL
+LAST_MOMENT = 0.2  # for what is on its way out by itself
+_MOST_ROUNDS = 5
+# Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
+_HELPER_VARIABLE = "CLAUDE_PROJECT_DIR"
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_LINUX = sys.platform == "linux"
+
+
+def end_group(reactor: Reactor, group: int, patience: float = EXIT_TIMEOUT) -> None:
+    """End a process group: politely if it lets us."""
+
+    def send(number: int) -> bool:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+            return True
+        return False
+
+    send(signal.SIGTERM)
+    send(signal.SIGCONT)
+    if not reactor.wind_down(lambda: not send(0), patience):
+        send(signal.SIGKILL)
+        reactor.wind_down(lambda: not send(0), 1)
+
+
+def end_with_parent() -> None:
+    """Have the kernel end this process when its parent dies, however that dies."""
+    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX:
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+class ProcessTree:
+    """Our descendants, wherever they go.
+
+    Each inherits a mark in its environment. On Linux we also adopt the orphans among them, which
+    finds those that shed the mark, and shows at a glance when there are none.
+    """
+
+    def __init__(self, reactor: Reactor, mark: str, keep: bool = False) -> None:
+        self._reactor, self._mark, self._keep = reactor, mark, keep
+        self.env = for_children("" if keep else mark)
+        # A shell that execs us can hand us children of its own, as in `claude-cron > >(tee log)`.
+        self._inherited = set(_children()) if reactor.reap() else set()
+        if not keep:
+            _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+    def end(self, spare: Collection[int | None]) -> list[str]:
+        """End them all, except those children, what is still beneath them, and the user's.
+
+        Returns the names of the programs that it has ended, less Claude Code's own helpers.
+        """
+        if self._keep or (_LINUX and not self._reactor.reap()):
+            return []
+        return _end_all(self._reactor, lambda: self._find(spare))
+
+    def _find(self, spare: Collection[int | None]) -> set["Process"]:
+        spared = {each for each in _children() if each.pid in spare} | self._inherited
+        found = set(_children(recursive=True)) if _LINUX else marked(self._mark)
+        found -= spared.union(*(_children(each, recursive=True) for each in spared))
+        return {each for each in found if not _shares_our_session(each)}
+
+
+def end_marked(reactor: Reactor, mark: str) -> None:
+    """End what an earlier process, now dead, left behind."""
+    _end_all(reactor, lambda: marked(mark))
+
+
+def marked(mark: str) -> set["Process"]:
+    import psutil
+
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.uids().real == os.getuid() and process.environ().get(MARK) == mark:
+                found |= {process, *process.children(recursive=True)}
+    ourselves = psutil.Process()
+    return found - {ourselves, *ourselves.parents()}
+
+
+def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
+    """Returns the names of those that the user may miss."""
+    import psutil
+
+    from claude_cron.system.servers import in_users_hands
+
+    names: set[str] = set()
+    asked: set[Process] = set()
+    if processes := _living(find()):
+        processes -= in_users_hands(processes)
+        reactor.wind_down(lambda: not _living(processes), LAST_MOMENT)
+        # More rounds, for those that were forked meanwhile, and servers whose clients are now gone.
+        for number in range(_MOST_ROUNDS):
+            processes = _living(find())
+            if not (processes := processes - (in_users_hands(processes) - asked)):
+                break
+            names.update(filter(None, map(_name_to_report, processes - asked)))
+            for process in processes:
+                is_polite = process not in asked and number < 2
+                with suppress(psutil.Error):
+                    process.send_signal(signal.SIGTERM if is_polite else signal.SIGKILL)
+            asked.update(processes)
+            reactor.wind_down(lambda: not _living(asked), 1)
+    reactor.reap()
+    return sorted(names)
+
+
+def _living(processes: set["Process"]) -> set["Process"]:
+    import psutil
+
+    alive = set()
+    for process in processes:
+        with suppress(psutil.Error):
+            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                alive.add(process)
+    return alive
+
+
+def _name_to_report(process: "Process") -> str | None:
+    """Without its arguments, which may hold a secret."""
+    import psutil
+
+    with suppress(psutil.Error):
+        if process.environ().get(_HELPER_VARIABLE) not in (None, os.environ.get(_HELPER_VARIABLE)):
+            return None
+    with suppress(psutil.Error):
+        return process.name()
+    return None
+
+
+def _children(parent: "Process | None" = None, recursive: bool = False) -> list["Process"]:
+    import psutil
+
+    with suppress(psutil.Error):
+        return (parent or psutil.Process()).children(recursive)
+    return []
+
+
+def _shares_our_session(process: "Process") -> bool:
+    """We start everything in a session of its own, so such a process is somebody else's."""
+    with suppress(OSError):
+        return os.getsid(process.pid) == os.getsid(0)
+    return False

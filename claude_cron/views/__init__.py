@@ -1,0 +1,1 @@
+"""What people read: the live display, logs, status, doctor and the report."""

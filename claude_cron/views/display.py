@@ -1,0 +1,178 @@
+"""What the user sees of a loop: the live TUI on a terminal, plain lines anywhere else."""
+
+import json
+import math
+import textwrap
+import time
+from collections.abc import Callable
+
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.text import one_line, printable
+from claude_cron.model.times import format_duration, format_moment
+from claude_cron.system.mirror import Mirror
+from claude_cron.system.reactor import Outbox, Reactor, StopSource
+from claude_cron.views.style import headline, paint, remark, warning_lines
+
+
+class Display:
+    """Shows nothing."""
+
+    mirror: Mirror | None = None
+    verbose = False
+
+    def began(self, run: Run) -> None: ...
+    def answer(self, text: str) -> None: ...
+    def output(self, text: str, is_error: bool) -> None: ...
+    def ended(self, run: Run) -> None: ...
+    def note(self, text: str) -> None: ...
+    def activity(self, text: str, deadline: float | None = None) -> None: ...
+    def waiting(self, text: str, until: float) -> None: ...
+    def close(self) -> None: ...
+
+    def trace(self, text: str) -> None:
+        if self.verbose:
+            self.note(text)
+
+
+def open_display(reactor: Reactor, as_json: bool, verbose: bool, has_screen: bool) -> Display:
+    mirror = Mirror.open(reactor) if has_screen and not as_json else None
+    display = Live(reactor, mirror) if mirror else Plain(reactor, as_json)
+    display.verbose = verbose
+    return display
+
+
+class Plain(Display):
+    """Answers on stdout, and progress on stderr."""
+
+    def __init__(self, reactor: Reactor, as_json: bool) -> None:
+        self._reactor, self._as_json = reactor, as_json
+        self._out, self._errors = Outbox(reactor, 1), Outbox(reactor, 2)
+        self._streamed = False
+        self._announced: tuple[str, float] | None = None
+
+    def began(self, run: Run) -> None:
+        self._streamed = False
+        late = format_duration(run.started_at - (run.due_at or 0))
+        self.note(f"run {run.number} started" + f", {late} late" * run.late)
+
+    def output(self, text: str, is_error: bool) -> None:
+        if is_error or not self._as_json:
+            self._streamed |= not is_error
+            outbox = self._errors if is_error else self._out
+            outbox.write(printable(text).encode())
+            if len(outbox.pending) > 1 << 20:  # the script has to wait for a slow reader
+                outbox.drain()
+
+    def answer(self, text: str) -> None:
+        if text and not self._as_json and not self._streamed:
+            self._print(printable(text))
+
+    def ended(self, run: Run) -> None:
+        if self._as_json:
+            self._print(json.dumps(run.as_json()))
+        self.answer(run.answer)
+        self.note(" · ".join(filter(None, [headline(run), remark(run)])))
+        for warning in warning_lines(run):
+            self.note(warning)
+        if run.screen:
+            self.note(f"Claude Code's screen:\n{textwrap.indent(run.screen, '    ')}")
+
+    def note(self, text: str) -> None:
+        self._errors.write(f"{time.strftime('%Y-%m-%d %H:%M:%S')} {printable(text)}\n".encode())
+
+    def waiting(self, text: str, until: float) -> None:
+        if self._announced != (text, until):
+            self._announced, now = (text, until), time.time()
+            self.note(f"{text} {format_duration(until - now)}, at {format_moment(until, now)}")
+
+    def close(self) -> None:
+        self._out.drain()
+        self._errors.drain()
+
+    def _print(self, text: str) -> None:
+        self._out.write(f"{text}\n".encode())
+        if self._out.broken:
+            self._reactor.stop(StopSource.CLOSED_PIPE)
+
+
+class Logged(Plain):
+    """The daemon's log: progress only, each line under its job's name."""
+
+    def __init__(
+        self, reactor: Reactor, job: str = "", on_activity: Callable[[], object] = bool
+    ) -> None:
+        super().__init__(reactor, as_json=False)
+        self._prefix, self._on_activity = job and f"{job}: ", on_activity
+
+    def answer(self, text: str) -> None: ...
+    def output(self, text: str, is_error: bool) -> None: ...
+
+    def note(self, text: str) -> None:
+        super().note(self._prefix + text)
+
+    def activity(self, text: str, deadline: float | None = None) -> None:
+        self._on_activity()
+
+
+class Live(Display):
+    """The TUI itself, with the last outcome and a countdown on the row below."""
+
+    mirror: Mirror
+
+    def __init__(self, reactor: Reactor, mirror: Mirror) -> None:
+        self._reactor, self.mirror = reactor, mirror
+        self._last = self._doing = self._run = self._aside = ""
+        self._until: float | None = None
+
+    def began(self, run: Run) -> None:
+        self._run = f"run {run.number} "
+        self.activity("starting")
+
+    def answer(self, text: str) -> None:
+        if text and not self.mirror.is_attached:  # or else the TUI shows it
+            self.mirror.print(printable(text))
+
+    def ended(self, run: Run) -> None:
+        self._run, self._doing, self._until = "", "", None
+        self.answer(run.answer)
+        if run.screen:
+            self.mirror.print(paint(printable(run.screen)))
+        self._last, self._aside = paint(headline(run), run.outcome), remark(run)
+        self.mirror.print(" · ".join(filter(None, [self._last, remark(run)])))
+        for warning in warning_lines(run):
+            self.mirror.print(warning)
+            if run.outcome is Outcome.OK:  # then it says more than the reason does
+                self._aside = warning
+        self._redraw()
+
+    def note(self, text: str) -> None:
+        self.mirror.print(paint(printable(text)))
+        self._aside = one_line(text)
+
+    def activity(self, text: str, deadline: float | None = None) -> None:
+        self._doing = self._run + one_line(text)
+        self._until = None if deadline is None else time.time() + deadline
+        self._redraw()
+
+    def waiting(self, text: str, until: float) -> None:
+        self._doing, self._until = one_line(text), until
+        self._redraw()
+
+    def close(self) -> None:
+        self._last = self._doing = ""
+        self._until = None
+        self.mirror.close()
+
+    def _redraw(self) -> None:
+        doing = self._doing
+        if self._until is not None:
+            left = max(self._until - time.time(), 0)
+            doing += f" {format_duration(math.ceil(left))}"
+            if left:
+                self._reactor.after(left % 1 or 1, self._redraw)
+        if self.mirror.is_attached:
+            parts = [self._last, paint(doing), paint(self._aside or "Ctrl+C stops")]
+        else:  # the rest is in the lines above
+            parts = [doing and paint(f"{doing} · Ctrl+C stops")]
+        self.mirror.set_status(" · ".join(filter(None, parts)))

@@ -1,0 +1,85 @@
+"""Where the shapes of the page's charts go, in percent. More runs make no more shapes than fit."""
+
+import math
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from statistics import median_low
+from typing import NamedTuple
+
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
+
+SLOTS = 400  # across the timeline
+MOST_BARS = 120
+_MOST_TICKS = 8
+_TICK_MINUTES = 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720
+
+
+class Span(NamedTuple):
+    x: float
+    width: float
+    first: Run
+    times: int
+
+
+class Bar(NamedTuple):
+    x: float
+    width: float
+    height: float
+    run: Run
+
+
+class TokenChart(NamedTuple):
+    bars: list[Bar]
+    runs: list[Run]
+    runs_per_bar: int
+    median: int
+    most: int
+
+
+def lane(records: Sequence[Run], since: float, until: float) -> list[Span]:
+    """A job's timeline. What ended well comes first, so that it cannot cover a failure."""
+
+    def slot(moment: float) -> int:
+        return min(max(int((moment - since) / (until - since) * SLOTS), 0), SLOTS - 1)
+
+    spans: dict[tuple[int, Outcome], Span] = {}
+    for run in records:
+        end = until if run.outcome is Outcome.RUNNING else run.started_at + run.duration_s
+        start = slot(run.started_at)
+        width = (slot(end) - start + 1) * 100 / SLOTS
+        span = spans.get((start, run.outcome)) or Span(start * 100 / SLOTS, width, run, 0)
+        spans[start, run.outcome] = span._replace(
+            width=max(span.width, width), times=span.times + run.repeats
+        )
+    layers = {Outcome.SKIPPED: 0, Outcome.OK: 1}
+    return sorted(spans.values(), key=lambda span: layers.get(span.first.outcome, 2))
+
+
+def ticks(since: float, until: float) -> list[tuple[float, str]]:
+    """Round local times along the timeline."""
+    least = (until - since) / 60 / _MOST_TICKS
+    minutes = next((each for each in _TICK_MINUTES if each >= least), 0)
+    step = timedelta(minutes=minutes) or timedelta(days=math.ceil(least / 1440))
+    moment, found = datetime.fromtimestamp(since).replace(hour=0, minute=0, second=0), []
+    while (at := moment.timestamp()) < until:
+        if at > since:
+            label = f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment:%b %d}"
+            found.append(((at - since) / (until - since) * 100, label))
+        moment += step
+    return found
+
+
+def token_chart(runs: Sequence[Run]) -> TokenChart | None:
+    """Bars that start at zero. One that stands for several runs shows the largest."""
+    if not (spending := [run for run in runs if run.tokens]):
+        return None
+    each, tokens = math.ceil(len(spending) / MOST_BARS), [run.tokens for run in spending]
+    groups = [spending[start : start + each] for start in range(0, len(spending), each)]
+    largest = [max(group, key=lambda run: run.tokens) for group in groups]
+    pitch, most = 100 / max(len(groups), 12), max(tokens)
+    bars = [
+        Bar(index * pitch, pitch * 0.8, run.tokens / most * 100, run)
+        for index, run in enumerate(largest)
+    ]
+    return TokenChart(bars, spending, each, median_low(tokens), most)

@@ -1,0 +1,151 @@
+"""What the runs of a period add up to: in all, by job and by tool."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import CallResult, Run, ToolCall, Usage
+from claude_cron.model.times import iso
+
+DID_NOT_RUN = Outcome.SKIPPED, Outcome.MISSED
+
+
+class Setback(NamedTuple):
+    """The times that one job did not end well, for one reason."""
+
+    latest: Run
+    times: int
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.latest
+        latest = {"latest_id": run.id, "latest_at": iso(run.started_at)}
+        what = {"job": run.job, "outcome": run.outcome, "cause": run.cause, "reason": run.reason}
+        return what | {"times": self.times} | latest
+
+
+class RepeatedWarning(NamedTuple):
+    """The times that one job's runs had one warning."""
+
+    text: str
+    latest: Run
+    times: int
+
+    def as_json(self) -> dict[str, Any]:
+        run = self.latest
+        latest = {"latest_id": run.id, "latest_at": iso(run.started_at)}
+        return {"job": run.job, "warning": self.text, "times": self.times} | latest
+
+
+class Totals:
+    def __init__(self, records: Sequence[Run]) -> None:
+        self.records = records
+        self.runs = [run for run in records if run.outcome not in DID_NOT_RUN]
+        counts: Counter[Outcome] = Counter()
+        for record in records:
+            counts[record.outcome] += record.repeats
+        self.outcomes = {outcome: counts[outcome] for outcome in Outcome if outcome in counts}
+        self.duration_s = sum(run.duration_s for run in self.runs)
+        self.usage = Usage.total(run.usage for run in self.runs)
+        self.cost_usd = sum(run.cost_usd or 0 for run in self.runs)
+
+    @property
+    def answered(self) -> list[Run]:
+        return [run for run in self.runs if run.answer.strip()]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "runs": len(self.runs),
+            "outcomes": self.outcomes,
+            "duration_s": round(self.duration_s, 3),
+            "tokens": self.usage.tokens,
+            "usage": self.usage._asdict(),
+            "cost_usd": round(self.cost_usd, 6),
+        }
+
+
+@dataclass
+class ToolUse:
+    slowest: ToolCall
+    slowest_in: Run
+    calls: int = 0
+    errors: int = 0
+    denied: int = 0
+    duration_s: float = 0
+
+    def add(self, call: ToolCall, run: Run) -> None:
+        self.calls += 1
+        self.errors += call.result is CallResult.ERROR
+        self.denied += call.result is CallResult.DENIED
+        self.duration_s += call.duration_s or 0
+        if (call.duration_s or 0) > (self.slowest.duration_s or 0):
+            self.slowest, self.slowest_in = call, run
+
+    def as_json(self) -> dict[str, Any]:
+        slowest = {"duration_s": self.slowest.duration_s, "detail": self.slowest.detail}
+        return {
+            "name": self.slowest.name,
+            "calls": self.calls,
+            "errors": self.errors,
+            "denied": self.denied,
+            "duration_s": round(self.duration_s, 3),
+            "slowest": slowest | {"id": self.slowest_in.id},
+        }
+
+
+class Report:
+    def __init__(self, records: list[Run], since: float, until: float, notices: list[str]) -> None:
+        """The records come oldest first."""
+        self.since, self.until, self.notices = since, until, notices
+        self.total = Totals(records)
+        by_job = defaultdict(list)
+        for record in records:
+            by_job[record.job].append(record)
+        self.jobs = {name: Totals(by_job[name]) for name in sorted(by_job)}
+        self.setbacks = _setbacks(records)
+        self.warnings = _warnings(records)
+        self.tools = _tools(records)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "since": iso(self.since),
+            "until": iso(self.until),
+            "notices": self.notices,
+            "totals": self.total.as_json(),
+            "jobs": [{"name": name} | totals.as_json() for name, totals in self.jobs.items()],
+            "setbacks": [setback.as_json() for setback in self.setbacks],
+            "warnings": [warning.as_json() for warning in self.warnings],
+            "tools": [tool.as_json() for tool in self.tools],
+            "runs": [record.as_json() for record in self.total.records],
+        }
+
+
+def _setbacks(records: list[Run]) -> list[Setback]:
+    """The latest first, but skips last: most are a gate doing what it is for."""
+    found: dict[tuple[str, Outcome, str], Setback] = {}
+    for run in reversed(records):
+        if run.outcome not in (Outcome.OK, Outcome.RUNNING):
+            latest, times = found.get(key := (run.job, run.outcome, run.reason), (run, 0))
+            found[key] = Setback(latest, times + run.repeats)
+    return sorted(found.values(), key=lambda setback: setback.latest.outcome is Outcome.SKIPPED)
+
+
+def _warnings(records: list[Run]) -> list[RepeatedWarning]:
+    """The latest first."""
+    runs = defaultdict(list)
+    for run in reversed(records):
+        for text in run.warnings:
+            runs[run.job, text].append(run)
+    return [RepeatedWarning(text, each[0], len(each)) for (_, text), each in runs.items()]
+
+
+def _tools(records: list[Run]) -> list[ToolUse]:
+    """The most used first."""
+    found: dict[str, ToolUse] = {}
+    for run in records:
+        for call in run.tools:
+            if call.name not in found:
+                found[call.name] = ToolUse(call, run)
+            found[call.name].add(call, run)
+    return sorted(found.values(), key=lambda tool: -tool.calls)

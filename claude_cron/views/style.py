@@ -1,0 +1,54 @@
+"""How a run reads, wherever it is shown."""
+
+import os
+
+from claude_cron.model.outcome import Cause, Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.text import count, one_line
+from claude_cron.model.times import format_duration
+
+_COLOURS = {
+    Outcome.OK: "GREEN",
+    Outcome.RUNNING: "CYAN",
+    Outcome.DENIED: "YELLOW",
+    Outcome.LIMITED: "YELLOW",
+    Outcome.STOPPED: "YELLOW",
+    Outcome.SKIPPED: "RESET",
+}
+
+
+def paint(text: str, outcome: Outcome | None = None) -> str:
+    """The text in the outcome's colour, or dimmed without one."""
+    if not text or os.environ.get("NO_COLOR"):
+        return text
+    from colorama import Fore, Style
+
+    colour = getattr(Fore, _COLOURS.get(outcome, "RED")) if outcome else Style.DIM
+    return f"{colour}{text}{Style.RESET_ALL}"
+
+
+def spending(tokens: int, cost: float | None) -> str:
+    return count(tokens, "token") + (f" · {dollars(cost)}" if cost else "")
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:.2f}" if cost >= 0.095 else f"${cost:.4f}"
+
+
+def headline(run: Run) -> str:
+    took = format_duration(run.duration_s)
+    spent = f" · {spending(run.tokens, run.cost_usd)}" if run.tokens or run.claude_version else ""
+    return f"run {run.number} {run.outcome} · {took}{spent}"
+
+
+def remark(run: Run) -> str:
+    """The reason, unless it goes without saying."""
+    return "" if run.cause is Cause.FINISHED else one_line(run.reason, 1000)
+
+
+def warning_lines(run: Run) -> list[str]:
+    return [f"warning: {one_line(warning, 1000)}" for warning in run.warnings]
+
+
+def gist(run: Run) -> str:
+    return run.summary if run.outcome is Outcome.OK else run.reason

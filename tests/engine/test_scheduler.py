@@ -1,0 +1,151 @@
+"""Sleep, downtime and edits, on an injected clock."""
+
+from datetime import datetime
+
+import pytest
+
+from claude_cron.engine.pool import WorkerPool
+from claude_cron.engine.scheduler import Scheduler
+from claude_cron.model.outcome import Cause
+from claude_cron.model.run import Run
+from claude_cron.store.agenda import Agenda
+from claude_cron.store.history import History
+from claude_cron.store.job_files import JobFiles
+
+
+def at(text):
+    return datetime.fromisoformat(f"2027-01-{text}Z").timestamp()
+
+
+class Bench:
+    def __init__(self, base):
+        self.files, self.agenda = JobFiles(base), Agenda(History(base))
+        self.restart()
+
+    def restart(self):
+        self.scheduler = Scheduler(self.files, self.agenda, lambda line: None)
+
+    def add(self, name="j", **fields):
+        timing = {} if "every" in fields else {"schedule": "0 9 * * *"}
+        self.files.create(name, {"type": "shell", "timezone": "UTC"} | timing | fields, "true")
+
+    def wake(self, time):
+        self.scheduler.reload(at(time))
+        self.scheduler.tick(at(time), lambda job: None)
+
+    @property
+    def runs(self):
+        return [(run.outcome, run.due_at) for run in self.agenda.history.select("ORDER BY due_at")]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+def test_sleep_over_the_due_time_gives_one_late_run(bench):
+    bench.add()
+    for time in "01 08:59", "01 09:30", "01 09:31":
+        bench.wake(time)
+    assert bench.runs == [("queued", at("01 09:00"))]
+    assert bench.agenda.queued()[0].late
+
+
+@pytest.mark.parametrize(("fields", "time"), [({}, "01 21:01"), ({"catch_up": False}, "01 09:05")])
+def test_past_the_catch_up_window_it_is_missed(bench, fields, time):
+    bench.add(**fields)
+    bench.wake("01 08:59")
+    bench.restart()
+    bench.wake(time)
+    assert bench.runs == [("missed", at("01 09:00"))]
+
+
+def test_no_stampede_on_waking(bench):
+    for name in "abcde":
+        bench.add(name)
+    bench.wake("01 10:00")
+    bench.wake("04 10:00")
+    assert [(run.job, run.due_at) for run in bench.agenda.queued()] == [
+        (name, at("04 09:00")) for name in "abcde"
+    ]
+    assert [outcome for outcome, _ in bench.runs].count("missed") == 10
+
+
+def test_a_month_away_from_a_job_for_every_second(bench):
+    bench.add(schedule="* * * * * *")
+    bench.wake("01 00:00")
+    bench.wake("31 00:00")
+    assert len(bench.runs) < 60
+    assert bench.runs[-1] == ("queued", at("31 00:00"))
+
+
+def test_times_before_it_was_seen_or_while_it_was_paused_are_not_caught_up(bench):
+    bench.add()
+    bench.wake("01 09:30")
+    bench.files.update("j", {"enabled": False})
+    bench.wake("01 10:00")
+    bench.files.update("j", {"enabled": None})
+    bench.restart()
+    bench.wake("02 09:30")
+    assert bench.runs == []
+
+
+def test_timer_survives_a_restart_an_edit_and_a_half_saved_file(bench):
+    bench.add(every="1h")
+    bench.wake("01 09:10")
+    bench.restart()
+    path = bench.files.update("j", {}, body="echo changed").path
+    bench.wake("01 09:40")
+    text = path.read_text()
+    path.write_text(text[:20])
+    bench.wake("01 09:50")
+    path.write_text(text)
+    bench.wake("01 10:11")
+    assert bench.runs == [("queued", at("01 10:10"))]
+
+
+def test_clock_that_is_set_back_runs_nothing_twice(bench):
+    bench.add()
+    for time in "01 08:59", "01 09:00", "01 08:30", "01 09:00":
+        bench.restart()
+        bench.wake(time)
+    assert bench.runs == [("queued", at("01 09:00"))]
+
+
+def test_file_that_is_broken_at_the_start_keeps_its_timer(bench):
+    bench.add(workdir="/srv")
+    bench.wake("01 08:00")
+    bench.wake("01 09:00")
+    bench.agenda.drop(bench.agenda.queued()[0], Cause.PAUSED, "")
+    bench.files.path("j").write_text("---\ntimout: 1m\n---\ntrue")
+    bench.restart()
+    bench.wake("02 09:00")
+    assert [(run.due_at, run.workdir) for run in bench.agenda.queued()] == [
+        (at("02 09:00"), "/srv")
+    ]
+
+
+def test_a_pause_does_not_bring_back_a_time_that_is_over(bench):
+    bench.add(schedule=None, at="09:00")
+    for time, enabled in ("01 08:00", None), ("01 09:00", False), ("01 10:00", None):
+        bench.wake(time)
+        bench.files.update("j", {"enabled": enabled})
+    bench.wake("01 11:00")
+    bench.wake("02 09:00")
+    assert bench.runs == [("queued", at("01 09:00"))]
+
+
+def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench, tmp_path):
+    bench.add(window="08:00-10:00", workdir="/srv")
+    bench.wake("01 08:00")
+    bench.wake("01 10:30")
+    crew = WorkerPool(None, tmp_path, bench.agenda, 1)
+    crew.dispatch(bench.agenda.queued(), bench.scheduler.jobs, [], at("01 10:30"))
+    (run,) = bench.agenda.history.latest(9)
+    assert (run.outcome, run.workdir) == ("missed", "/srv")
+
+
+def test_skips_share_a_record_only_with_their_own_kind(bench):
+    for due, trigger in enumerate(["retry", "schedule", "schedule"], 1):
+        bench.agenda.pass_over(Run(job="j", trigger=trigger, started_at=due), Cause.HELD, "held")
+    assert [run.repeats for run in bench.agenda.history.latest(9)] == [1, 2]
