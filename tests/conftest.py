@@ -1,5 +1,6 @@
 import re
 import subprocess
+import sys
 from contextlib import suppress
 
 import psutil
@@ -13,10 +14,39 @@ from tests.rig.user import User
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
+PROCESS_EVENTS = {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn", "os.system"}
+
+
+class ProcessGuard:
+    """Fails a test that starts a process without the marker, which keeps `--quick` quick."""
+
+    is_armed = False
+
+    def audit(self, event, args):
+        if self.is_armed and event in PROCESS_EVENTS:
+            pytest.fail(f"this test starts a process ({event}); add @pytest.mark.processes")
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item):
+        self.is_armed = not item.get_closest_marker("processes")
+        try:
+            return (yield)
+        finally:
+            self.is_armed = False
+
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "slow: waits a minute for Claude Code, so it starts first")
     config.addinivalue_line("markers", "since(release): needs at least that Claude Code")
+    config.addinivalue_line("markers", "processes: starts a process, so --quick leaves it out")
+    guard = ProcessGuard()
+    config.pluginmanager.register(guard)
+    sys.addaudithook(guard.audit)
+
+
+def pytest_itemcollected(item):
+    if "home" in item.fixturenames:
+        item.add_marker("processes")
 
 
 def pytest_collection_modifyitems(items):

@@ -38,6 +38,7 @@ def test_the_cli_and_helpers_are_not_the_app(path):
     assert not is_app(path)
 
 
+@pytest.mark.processes
 def test_real_processes_of_one_name_are_told_apart(desktop, tmp_path):
     desktop.start_app("bin/claude")
     assert desktop.json("status")["app"] == "closed"
@@ -49,6 +50,7 @@ def test_real_processes_of_one_name_are_told_apart(desktop, tmp_path):
 
 
 @pytest.mark.parametrize(("owner", "name"), [(psutil.Process, "exe"), (psutil, "pids")])
+@pytest.mark.processes
 def test_nothing_changes_when_we_cannot_tell(desktop, monkeypatch, owner, name):
     def denied(*_):
         raise psutil.AccessDenied

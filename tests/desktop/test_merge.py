@@ -37,6 +37,7 @@ def after_backup(monkeypatch, action):
     monkeypatch.setattr(merge, "_back_up", spy)
 
 
+@pytest.mark.processes
 def test_the_stand_in_overwrites_a_direct_edit(desktop):
     running = desktop.start_app()
     desktop.edit_in_app("kiln", enabled=False)
@@ -44,6 +45,7 @@ def test_the_stand_in_overwrites_a_direct_edit(desktop):
     assert desktop.tasks()["kiln"]["enabled"] is True
 
 
+@pytest.mark.processes
 def test_a_change_waits_for_the_app_and_then_outlives_it(desktop):
     running = desktop.start_app()
     desktop("set", "kiln", "--disabled", "--reason", "no firings")
@@ -71,6 +73,7 @@ def test_a_dry_run_writes_only_its_report(desktop, tmp_path):
     assert "\n- create clay" in (tmp_path / "report.md").read_text()
 
 
+@pytest.mark.processes
 def test_wait_applies_when_the_app_quits(desktop, monkeypatch):
     running, wait = desktop.start_app(), app.wait_for_change
 
@@ -88,6 +91,7 @@ def test_wait_applies_when_the_app_quits(desktop, monkeypatch):
 
 
 @pytest.mark.parametrize("when", ["backup", "before", "after"])
+@pytest.mark.processes
 def test_the_app_starts_in_the_middle_of_a_merge(desktop, monkeypatch, when):
     desktop.queue_by_hand(change("kiln", enabled=False), NEW)
     original = desktop.registry.read_bytes()
@@ -135,6 +139,7 @@ def test_a_request_added_by_hand_during_a_merge_is_kept(desktop, monkeypatch):
     assert desktop.pending == [late]
 
 
+@pytest.mark.processes
 def test_twenty_writers_and_their_merges_lose_nothing(desktop):
     def writer(number):
         desktop("set", "kiln", "--model", f"model-{number}")
@@ -170,6 +175,7 @@ def apply_until_killed(desktop, survived):
     return process.exitcode != 0
 
 
+@pytest.mark.processes
 def test_sigkill_at_each_step_loses_nothing_and_repeats_nothing(desktop):
     models = [change("kiln", model=model) for model in ("a", "b", "a")]
     desktop.queue_by_hand(*models, change("glaze", enabled=0), NEW)
@@ -263,6 +269,7 @@ def test_only_our_oldest_backups_are_pruned(desktop, monkeypatch):
     assert [desktop.tasks(path)["kiln"]["model"] for path in ours] == ["b", "c"]
 
 
+@pytest.mark.processes
 def test_only_a_named_registry_can_be_changed_under_a_running_app(desktop):
     copy = write(desktop.home / "copy.json", desktop.registry.read_text())
     desktop("set", "kiln", "--disabled")

@@ -24,6 +24,7 @@ for command in sys.argv[1:]:
 """
 
 
+@pytest.mark.processes
 def test_the_commands_need_nothing_that_windows_lacks(desktop):
     commands = [
         "set kiln --disabled",

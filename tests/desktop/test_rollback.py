@@ -22,6 +22,7 @@ def test_each_rollback_goes_one_change_further_back(desktop):
     assert desktop("history", "kiln").count("rollback of") == 2
 
 
+@pytest.mark.processes
 def test_a_rollback_waits_for_the_app(desktop):
     set_and_apply(desktop, "--disabled")
     running = desktop.start_app()
@@ -80,6 +81,7 @@ def test_automizers_history_can_be_rolled_back(desktop):
     assert "no change to undo" in desktop("rollback", "glaze", "--store", "code", status=2)
 
 
+@pytest.mark.processes
 def test_queued_rollbacks_each_go_further_back(desktop):
     for model in "abab":
         desktop("set", "kiln", "--model", model)

@@ -32,6 +32,7 @@ def test_an_edited_skill_is_replaced_only_by_force(desktop):
     assert path.read_text() == (desktop.care / "GUIDE-STUDIO.md").read_text()
 
 
+@pytest.mark.processes
 def test_the_installed_job_runs_only_when_there_is_work(desktop, monkeypatch):
     monkeypatch.setenv("CDA_SELF_PROTECT_PREFIX", "")
     care = ["--care-dir", desktop.home / "it's $HOME/_care"]
@@ -65,6 +66,7 @@ def test_each_summary_fits_a_narrow_terminal(desktop, monkeypatch, group):
     assert "..." not in desktop.run(group, "--help").text.partition("Commands:")[2]
 
 
+@pytest.mark.processes
 def test_windows_gets_a_windowless_scheduled_task(desktop, monkeypatch):
     script = """#!/bin/sh
     [ "$1" != /Query ] || exec /bin/cat ~/"$3.xml"

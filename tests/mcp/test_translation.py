@@ -67,15 +67,18 @@ def output_of(command, program="/bin/sh"):
         "sh -c 'echo %s'",
     ],
 )
+@pytest.mark.processes
 def test_plain_words_are_filled_in_anywhere(command):
     assert output_of(command % "{{date}}.{{task_id}}") == "2027-03-14.a-b"
 
 
+@pytest.mark.processes
 def test_plain_words_are_filled_in_any_language():
     script = "#!/usr/bin/env python3\nprint('{{date}} {{ date }} {{other}}')"
     assert output_of(script, sys.executable) == "2027-03-14 {{ date }} {{other}}"
 
 
+@pytest.mark.processes
 def test_free_text_stays_text():
     script = """#!/bin/sh\ncd /; echo {{task_name}} "it's {{task_name}}" 'a; "{{file_path}}'"""
     assert output_of(script) == """$(exit)';  * it's $(exit)';  * a; "`x`"""
@@ -126,6 +129,7 @@ def window(start, end):
         ("time_window", (2, 1), True),
     ],
 )
+@pytest.mark.processes
 def test_conditions_are_gates_and_read_back(key, value, is_open, tmp_path):
     conditions = {key: window(*value) if key == "time_window" else value}
     (tmp_path / "a $(b)").touch()
