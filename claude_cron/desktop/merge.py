@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.desktop.app import CLOSED, AppState
-from claude_cron.desktop.care import Care, record_ids
 from claude_cron.desktop.files import Json, encode, replace
 from claude_cron.desktop.journal import Journal
 from claude_cron.desktop.plan import Plan, Step, holds
 from claude_cron.desktop.registry import Registry
+from claude_cron.desktop.request_queue import Care, record_ids
 from claude_cron.model.errors import UserError
 
 BACKUPS_KEPT = 20

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from claude_cron.desktop.address import this_host
-from claude_cron.desktop.care import Care, timestamp
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.journal import Journal
 from claude_cron.desktop.plan import Step, Verdict
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import parse, suggest, undone_by
+from claude_cron.desktop.request_queue import Care, timestamp
 from claude_cron.model.errors import UserError
 
 _MEANING = ("op", "fields", "undoes", "skillBody", "description", "host", "store", "account")

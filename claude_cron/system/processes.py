@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from claude_cron.system.marks import MARK, for_children
+from claude_cron.system.child_env import MARK, for_children
 from claude_cron.system.reactor import Reactor
 
 if TYPE_CHECKING:
@@ -102,7 +102,7 @@ def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
     """Returns the names of those that the user may miss."""
     import psutil
 
-    from claude_cron.system.servers import in_users_hands
+    from claude_cron.system.multiplexers import in_users_hands
 
     names: set[str] = set()
     asked: set[Process] = set()

@@ -1,7 +1,7 @@
 import psutil
 import pytest
 
-from claude_cron.desktop import places
+from claude_cron.desktop import locations
 from tests.desktop.rig import Machine
 
 SETTINGS = "XDG_CONFIG_HOME CLAUDE_CONFIG_DIR CLAUDE_CRON_DIR CDA_SELF_PROTECT_PREFIX"
@@ -14,7 +14,7 @@ def desktop(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("HOME", str(home))
     monkeypatch.setenv("COMPUTERNAME", "STUDIO")
-    machine = Machine(home, places.data_roots()[0])
+    machine = Machine(home, locations.data_roots()[0])
 
     # Neither a real app nor another test's stand-in is on this machine.
     def own_pids():

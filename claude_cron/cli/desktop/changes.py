@@ -10,13 +10,13 @@ import click
 from claude_cron.cli.common import say
 from claude_cron.cli.desktop.common import Site, with_site
 from claude_cron.desktop import app, prompt
-from claude_cron.desktop.care import account_of
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.merge import Merger, Result
 from claude_cron.desktop.plan import Step, Verdict, difference, needs_consent
 from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of, withdraw
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, show, undone_by
+from claude_cron.desktop.request_queue import account_of
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import count
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import click
 
 from claude_cron.cli.common import print_table, say
-from claude_cron.desktop import app, places
-from claude_cron.desktop.care import Care
+from claude_cron.desktop import app, locations
 from claude_cron.desktop.merge import Merger
 from claude_cron.desktop.registry import STORES, Registry
+from claude_cron.desktop.request_queue import Care
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import one_line
 
@@ -35,7 +35,7 @@ class Site(NamedTuple):
                 "found no task registry; create a task in Claude Desktop first, or give "
                 "--registry (`claude-cron desktop paths` shows where it is looked for)"
             )
-        return places.of_one_account(self.found, bool(self.given))
+        return locations.of_one_account(self.found, bool(self.given))
 
     def merger(self) -> Merger:
         return Merger(self.registries(), self.care, self.look_for_app)
@@ -71,9 +71,9 @@ def with_site(command: Callable[..., int | None]) -> Callable[..., int | None]:
 
 
 def _locate(given: Sequence[Path], care_dir: Path | None, store: str | None) -> Site:
-    folder = care_dir.expanduser().resolve() if care_dir else places.default_care_dir()
+    folder = care_dir.expanduser().resolve() if care_dir else locations.default_care_dir()
     paths = [path.absolute() for path in given]
-    found = [r for r in places.find_registries(paths, folder) if store in (None, r.store)]
+    found = [r for r in locations.find_registries(paths, folder) if store in (None, r.store)]
     if given and not found:
         raise UserError(f"that registry is not in the {store} store's folder; leave out --store")
     return Site(Care(folder), found, paths, store)

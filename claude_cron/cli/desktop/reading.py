@@ -8,7 +8,7 @@ from claude_cron.cli.common import Value, json_option, say
 from claude_cron.cli.desktop.changes import apply, create, rollback, set_
 from claude_cron.cli.desktop.common import Site, say_json, say_table, with_site
 from claude_cron.cli.desktop.setup import install, skill, uninstall
-from claude_cron.desktop import checks, places
+from claude_cron.desktop import checks, locations
 from claude_cron.desktop.address import this_host, was_made_in
 from claude_cron.desktop.files import Json, text_of
 from claude_cron.desktop.plan import difference
@@ -34,7 +34,7 @@ def desktop() -> None:
 @with_site
 def paths(site: Site) -> None:
     """Show where the tasks and the queue are."""
-    rows = [] if site.given else [("searched", root) for root in places.data_roots()]
+    rows = [] if site.given else [("searched", root) for root in locations.data_roots()]
     for registry in site.found:
         rows.append((f"{registry.store} registry", registry.path))
         rows.append((f"{registry.store} prompts", registry.prompts))

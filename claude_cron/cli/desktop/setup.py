@@ -14,7 +14,7 @@ import click
 
 from claude_cron.cli.common import Value, base_option, say
 from claude_cron.cli.desktop.common import Site, with_site
-from claude_cron.desktop import places, windows
+from claude_cron.desktop import locations, windows
 from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import replace
 from claude_cron.model import front_matter, parsers
@@ -49,7 +49,7 @@ def skill(site: Site, only_print: bool, force: bool) -> None:
         return
     # Cowork sees only granted folders, and the care folder may be synced between machines.
     guide = site.care.folder / "GUIDE-{}.md".format(re.sub(r"\W", "-", this_host()))
-    paths = [places.claude_config() / "skills/desktop-task-care/SKILL.md", guide]
+    paths = [locations.claude_config() / "skills/desktop-task-care/SKILL.md", guide]
     for path in paths:
         if not force and path.exists() and path.read_bytes() != text.encode():
             raise UserError(f"{path} differs from this version; --force replaces it")

@@ -8,7 +8,7 @@ from contextlib import suppress
 from claude_cron.claude.prompts import slash_command
 from claude_cron.mcp.claudecron import dialect, templates
 from claude_cron.mcp.claudecron.gates import as_conditions
-from claude_cron.mcp.claudecron.shapes import Json, filled
+from claude_cron.mcp.claudecron.schema import Json, filled
 from claude_cron.mcp.claudecron.to_job import AT_ONCE, OCCASIONS, RETRY_ON
 from claude_cron.model.events import task_type
 from claude_cron.model.job import Job

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from shlex import quote
 
-from claude_cron.mcp.claudecron.shapes import Comparison, Conditions, Json, TimeWindow, filled
+from claude_cron.mcp.claudecron.schema import Comparison, Conditions, Json, TimeWindow, filled
 from claude_cron.model.times import parse_zone
 
 GIT_DIRTY = 'test -n "$(git status --porcelain)"'

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
 
-from claude_cron.mcp.claudecron.shapes import Json
+from claude_cron.mcp.claudecron.schema import Json
 from claude_cron.mcp.claudecron.to_job import OCCASIONS
 from claude_cron.model.errors import UserError
 from claude_cron.model.redaction import MASK

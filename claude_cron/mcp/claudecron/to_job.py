@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from claude_cron.mcp.claudecron import dialect, shapes, templates
+from claude_cron.mcp.claudecron import dialect, schema, templates
 from claude_cron.mcp.claudecron.gates import as_gates
-from claude_cron.mcp.claudecron.shapes import Json, Task, filled
+from claude_cron.mcp.claudecron.schema import Json, Task, filled
 from claude_cron.model.errors import UserError
 from claude_cron.model.globs import has_wildcard
 from claude_cron.model.hook_filter import FILTERED_EVENTS
@@ -54,10 +54,10 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
     config, options = task.task_config, task.options
     if config.type not in (None, task.type):
         raise UserError(f"type is {task.type}, but task_config.type is {config.type}; give one")
-    lost = [f"{key}: there is no such option here" for key in shapes.unknown_keys(task)]
+    lost = [f"{key}: there is no such option here" for key in schema.unknown_keys(task)]
     draft = Draft({}, "", {}, lost, [])
     for handlers, key in LINKS.items():
-        links = (h for h in getattr(task, handlers) if isinstance(h, shapes.TriggerTask))
+        links = (h for h in getattr(task, handlers) if isinstance(h, schema.TriggerTaskHandler))
         draft.followers[key] = [resolve(link.task_id) for link in links]
     conditions = task.conditions
     try:
@@ -145,27 +145,27 @@ def _claude_args(task: Task, draft: Draft) -> Iterator[str]:
     yield from (f"--{flag}={value}" for flag, value in filled(values).items())
 
 
-def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str]) -> Json:
+def _trigger(trigger: schema.Trigger, draft: Draft, resolve: Callable[[str], str]) -> Json:
     match trigger:
-        case shapes.Schedule():
+        case schema.ScheduleTrigger():
             schedule = dialect.our_cron(trigger.cron, trigger.either_day)
             return {"schedule": schedule, "timezone": trigger.timezone}
-        case shapes.SmartSchedule():
+        case schema.SmartScheduleTrigger():
             if not (cron := trigger.computed_cron or trigger.fallback_cron):
                 raise ValueError("a smart_schedule needs fallback_cron: no model picks its times")
             which = "computed_cron" if trigger.computed_cron else "fallback_cron"
             draft.notes.append(f"it always runs on its {which}, {cron}: no model picks its times")
             return {"schedule": dialect.our_cron(cron)}
-        case shapes.Interval():
+        case schema.IntervalTrigger():
             return {"every": trigger.every, "start": trigger.start or AT_ONCE}
-        case shapes.Once():
+        case schema.OnceTrigger():
             return {"at": trigger.at}
-        case shapes.FileWatch():
+        case schema.FileWatchTrigger():
             return {"watch": list(_globs(trigger)), "debounce": trigger.debounce}
-        case shapes.Dependency():
+        case schema.DependencyTrigger():
             key = "after" if trigger.require_all else "after_any"
             return {key: list(map(resolve, trigger.depends_on)), "debounce": trigger.debounce}
-        case shapes.Hook(conditions=conditions):
+        case schema.HookTrigger(conditions=conditions):
             hook = {
                 "event": trigger.event,
                 "tools": conditions.tool_names,
@@ -182,7 +182,7 @@ def _trigger(trigger: shapes.Trigger, draft: Draft, resolve: Callable[[str], str
     return {}
 
 
-def _globs(trigger: shapes.FileWatch) -> Iterator[str]:
+def _globs(trigger: schema.FileWatchTrigger) -> Iterator[str]:
     for path in [trigger.path] if isinstance(trigger.path, str) else trigger.path:
         folder = path.rstrip("/")
         yield f"{folder}/**/{trigger.pattern}" if trigger.pattern and path[:1] != "!" else path
@@ -192,12 +192,12 @@ def _globs(trigger: shapes.FileWatch) -> Iterator[str]:
 
 def _retries(task: Task, draft: Draft) -> Json:
     """Of the two forms, the one that allows more runs."""
-    forms: list[tuple[int, shapes.Retry | shapes.RetryHandler]] = [
-        (h.max_attempts - 1, h) for h in task.on_failure if isinstance(h, shapes.RetryHandler)
+    forms: list[tuple[int, schema.Retry | schema.RetryHandler]] = [
+        (h.max_attempts - 1, h) for h in task.on_failure if isinstance(h, schema.RetryHandler)
     ]
     if task.options.retry:
         forms.insert(0, (task.options.retry.max_attempts, task.options.retry))
-    if any(isinstance(handler, shapes.RetryHandler) for handler in task.on_success):
+    if any(isinstance(handler, schema.RetryHandler) for handler in task.on_success):
         draft.lost.append("on_success.retry: only a failure is retried")
     if not forms:
         return {}
@@ -218,14 +218,14 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
         for handler in getattr(task, handlers):
             target: Json
             match handler:
-                case shapes.Notify():
+                case schema.NotifyHandler():
                     target = {"run": templates.our_notice(handler.message, handler.urgency)}
                     draft.notes.append("a notify message goes to the system's log")
-                case shapes.File():
+                case schema.FileHandler():
                     target = {"file": handler.path} | handler.model_dump(
                         include={"format", "append"}
                     )
-                case shapes.Webhook():
+                case schema.WebhookHandler():
                     target = {"webhook": handler.url, "headers": handler.headers}
                     draft.notes.append("a webhook gets the run as `history --json` prints it")
                     if handler.method != "POST":

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from claude_cron.mcp.claudecron.shapes import Json, filled
+from claude_cron.mcp.claudecron.schema import Json, filled
 from claude_cron.model.errors import UserError
 
 _SECTIONS = "task_config", "options", "sdk_options"

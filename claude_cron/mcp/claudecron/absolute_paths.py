@@ -3,9 +3,9 @@
 import re
 from shlex import quote
 
-from claude_cron.mcp.claudecron import shapes
+from claude_cron.mcp.claudecron import schema
 from claude_cron.mcp.claudecron.gates import GIT_DIRTY
-from claude_cron.mcp.claudecron.shapes import Task
+from claude_cron.mcp.claudecron.schema import Task
 from claude_cron.mcp.claudecron.to_job import within
 
 
@@ -18,14 +18,14 @@ def anchor(task: Task, folder: str) -> list[str]:
         conditions.skip_if_file_exists = within(folder, path)
     for comparison in filter(None, [conditions.skip_if, conditions.only_if]):
         comparison.bash = enter + comparison.bash
-    if isinstance(watch := task.trigger, shapes.FileWatch):
+    if isinstance(watch := task.trigger, schema.FileWatchTrigger):
         root = re.sub(r"[*?\[{\\]", r"\\\g<0>", folder)  # its name is no glob
         if isinstance(watch.path, str):
             watch.path = within(root, watch.path)
         else:
             watch.path = [within(root, path) for path in watch.path]
     for handler in *task.on_success, *task.on_failure:
-        if isinstance(handler, shapes.File):
+        if isinstance(handler, schema.FileHandler):
             handler.path = within(folder, handler.path)
     asks_git, conditions.only_if_git_dirty = conditions.only_if_git_dirty, None
     return [enter + GIT_DIRTY] if asks_git else []

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from claude_cron.desktop import places
+from claude_cron.desktop import locations
 from tests.desktop.rig import change, write
 
 # Libraries choose by platform for themselves; our own modules must not need these.
@@ -50,7 +50,7 @@ def test_each_systems_data_roots(desktop, monkeypatch):
         (home / "LOCALAPPDATA/Packages" / package).mkdir(parents=True)
 
     def roots(platform):
-        return [str(root.relative_to(home)) for root in places.data_roots(platform)]
+        return [str(root.relative_to(home)) for root in locations.data_roots(platform)]
 
     assert roots("win32") == [
         "APPDATA/Claude",

@@ -22,11 +22,11 @@ Scalar = Annotated[
 ]
 
 
-class Shape(BaseModel):
+class TaskPart(BaseModel):
     model_config = ConfigDict(extra="allow")  # so that they can be refused, or reported, by name
 
 
-class SdkOptions(Shape):
+class SdkOptions(TaskPart):
     model: str | None = None
     permissionMode: str | None = None
     allowedTools: list[str] | None = None
@@ -41,7 +41,7 @@ class SdkOptions(Shape):
     maxTurns: int | None = Field(default=None, gt=0, description='Needs "driver": "print".')
 
 
-class Config(Shape):
+class TaskConfig(TaskPart):
     type: TaskType | None = None
     command: str | None = Field(
         default=None,
@@ -64,7 +64,7 @@ class Config(Shape):
     sdk_options: SdkOptions = SdkOptions()
 
 
-class Retry(Shape):
+class Retry(TaskPart):
     max_attempts: int = Field(ge=0, description="Runs after the first.")
     backoff: Literal["linear", "exponential"] | None = None
     initial_delay: Milliseconds = None
@@ -72,7 +72,7 @@ class Retry(Shape):
     retry_on: Literal["all", "error", "timeout"] | None = None
 
 
-class Options(Shape):
+class Options(TaskPart):
     timeout: Milliseconds = None
     retry: Retry | None = None
     permission_mode: str | None = Field(default=None, description="default, acceptEdits or plan.")
@@ -81,14 +81,14 @@ class Options(Shape):
     setting_sources: list[str] | None = None
 
 
-class Schedule(Shape):
+class ScheduleTrigger(TaskPart):
     type: Literal["schedule"]
     cron: Text = Field(description="Five fields. A day and a weekday must both match.")
     timezone: str | None = Field(default=None, description="Default: local time.")
     either_day: bool = Field(default=False, description="The day or the weekday is enough.")
 
 
-class SmartSchedule(Shape):
+class SmartScheduleTrigger(TaskPart):
     """Runs on `computed_cron`, or else on `fallback_cron`. No model picks the time."""
 
     type: Literal["smart_schedule"]
@@ -100,7 +100,7 @@ class SmartSchedule(Shape):
     constraints: Json | None = None
 
 
-class Interval(Shape):
+class IntervalTrigger(TaskPart):
     type: Literal["interval"]
     every: Text = Field(description="Such as 30s, 10m, 2h or 1d.")
     start: str | None = Field(
@@ -108,33 +108,33 @@ class Interval(Shape):
     )
 
 
-class Once(Shape):
+class OnceTrigger(TaskPart):
     type: Literal["once"]
     at: Text = Field(description="A date and time.")
 
 
-class FileWatch(Shape):
+class FileWatchTrigger(TaskPart):
     type: Literal["file_watch"]
     path: Text | Texts = Field(description="A file, a folder or a glob.")
     pattern: str | None = Field(default=None, description="A glob for the names in that folder.")
     debounce: Debounce = None
 
 
-class Dependency(Shape):
+class DependencyTrigger(TaskPart):
     type: Literal["dependency"]
     depends_on: Texts = Field(description="Task ids.")
     require_all: bool = True
     debounce: Debounce = None
 
 
-class HookConditions(Shape):
+class HookConditions(TaskPart):
     file_pattern: str | None = Field(default=None, description="A regular expression.")
     source: list[str] | None = None
     tool_names: list[str] | None = None
     subagent_names: list[str] | None = None
 
 
-class Hook(Shape):
+class HookTrigger(TaskPart):
     type: Literal["hook"]
     event: Text = Field(json_schema_extra={"enum": list(HOOK_EVENTS)})
     matcher: str | None = Field(
@@ -147,24 +147,24 @@ class Hook(Shape):
     debounce: Debounce = None
 
 
-class Manual(Shape):
+class ManualTrigger(TaskPart):
     type: Literal["manual"]
     description: str | None = None
 
 
-class TimeWindow(Shape):
+class TimeWindow(TaskPart):
     start: Clock
     end: Clock
     timezone: str | None = None
 
 
-class Comparison(Shape):
+class Comparison(TaskPart):
     bash: Text
     operator: Literal["==", "!=", "<", "<=", ">", ">="]
     value: str | int | float
 
 
-class Conditions(Shape):
+class Conditions(TaskPart):
     time_window: TimeWindow | None = None
     skip_holidays: bool | None = None
     holiday_region: str | None = Field(default=None, description="Such as US, GB or DE-BY.")
@@ -175,33 +175,33 @@ class Conditions(Shape):
     only_if: Comparison | None = None
 
 
-class Notify(Shape):
+class NotifyHandler(TaskPart):
     type: Literal["notify"]
     message: str
     urgency: Literal["low", "medium", "high"] = "medium"
 
 
-class File(Shape):
+class FileHandler(TaskPart):
     type: Literal["file"]
     path: str
     append: bool = False
     format: Literal["text", "json", "markdown"] = "text"
 
 
-class Webhook(Shape):
+class WebhookHandler(TaskPart):
     type: Literal["webhook"]
     url: str
     method: str = "POST"
     headers: dict[str, Scalar] | None = None
 
 
-class TriggerTask(Shape):
+class TriggerTaskHandler(TaskPart):
     type: Literal["trigger_task"]
     task_id: str
     pass_context: bool | None = None
 
 
-class RetryHandler(Shape):
+class RetryHandler(TaskPart):
     type: Literal["retry"]
     max_attempts: int = Field(ge=1, description="Runs in all.")
     backoff: Literal["linear", "exponential"] | None = None
@@ -210,18 +210,26 @@ class RetryHandler(Shape):
 
 
 Trigger = Annotated[
-    Schedule | Interval | Once | FileWatch | Dependency | Hook | Manual | SmartSchedule,
+    ScheduleTrigger
+    | IntervalTrigger
+    | OnceTrigger
+    | FileWatchTrigger
+    | DependencyTrigger
+    | HookTrigger
+    | ManualTrigger
+    | SmartScheduleTrigger,
     Field(discriminator="type"),
 ]
 Handler = Annotated[
-    Notify | File | Webhook | TriggerTask | RetryHandler, Field(discriminator="type")
+    NotifyHandler | FileHandler | WebhookHandler | TriggerTaskHandler | RetryHandler,
+    Field(discriminator="type"),
 ]
 
 
-class Task(Shape):
+class Task(TaskPart):
     name: str
     type: TaskType
-    task_config: Config
+    task_config: TaskConfig
     trigger: Trigger
     description: str | None = None
     enabled: bool = True
@@ -248,7 +256,7 @@ def unknown_keys(value: object, path: str = "") -> Iterator[str]:
     if isinstance(value, list):
         for item in value:
             yield from unknown_keys(item, path)
-    elif isinstance(value, Shape):
+    elif isinstance(value, TaskPart):
         for key, inner in value:
             if key in type(value).model_fields:
                 yield from unknown_keys(inner, f"{path}{key}.")

@@ -8,7 +8,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from claude_cron.desktop import places
+from claude_cron.desktop import locations
 from claude_cron.desktop.address import address_of, this_host
 from claude_cron.desktop.files import Json, ListFile, text_of
 from claude_cron.desktop.plan import Plan, Step, Verdict, plan
@@ -46,7 +46,7 @@ class Care:
         wanted: Callable[[Any], bool] = lambda request: True,
     ) -> list[Plan]:
         """What the queue would do to each of these registries."""
-        everywhere = places.with_the_rest(chosen, self.folder)
+        everywhere = locations.with_the_rest(chosen, self.folder)
         requests = list(filter(wanted, self.queue.items()))
         return plan(chosen, everywhere, requests, self.applied.objects(), allow_bypass)
 

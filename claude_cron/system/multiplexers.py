@@ -13,7 +13,7 @@ from contextlib import suppress
 import psutil
 from psutil import Process
 
-from claude_cron.system.marks import MULTIPLEXER_VARIABLES, OUTER_MULTIPLEXER
+from claude_cron.system.child_env import MULTIPLEXER_VARIABLES, OUTER_MULTIPLEXER
 
 _TERMINAL_DEVICE = re.compile(r"/dev/(pts/|tty)\d+")
 
