@@ -45,7 +45,7 @@ def status(watch: bool, as_json: bool, base: Path) -> None:
     if watch and as_json:
         raise UserError("--watch draws a table and --json prints once; give one of them")
     if watch:
-        from claude_cron.system.board import keep_showing
+        from claude_cron.system.fullscreen import keep_showing
 
         keep_showing(lambda rows, columns: _frame(look(base), rows, columns))
         return

@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Literal
 
 from claude_cron.mcp.claudecron.ledger import CREATED
-from claude_cron.mcp.claudecron.shapes import Json
+from claude_cron.mcp.claudecron.schema import Json
 from claude_cron.model.errors import UserError
 from claude_cron.model.events import STATUSES, exit_code, status, trigger_type
 from claude_cron.model.lineage import without_lineage

@@ -19,7 +19,7 @@ from claude_cron.mcp.claudecron.catalog import Catalog
 from claude_cron.mcp.claudecron.from_job import trigger
 from claude_cron.mcp.claudecron.ledger import Ledger
 from claude_cron.mcp.claudecron.masking import masked
-from claude_cron.mcp.claudecron.shapes import Json, Task
+from claude_cron.mcp.claudecron.schema import Json, Task
 from claude_cron.model import lineage
 from claude_cron.model.errors import UserError
 from claude_cron.model.events import task_type

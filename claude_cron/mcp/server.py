@@ -14,8 +14,8 @@ from pydantic import Field
 
 from claude_cron import __version__
 from claude_cron.mcp import executions
-from claude_cron.mcp.claudecron import shapes
-from claude_cron.mcp.claudecron.shapes import Json
+from claude_cron.mcp.claudecron import schema
+from claude_cron.mcp.claudecron.schema import Json
 from claude_cron.mcp.manager import Manager
 from claude_cron.model.errors import UserError
 
@@ -62,24 +62,24 @@ def build(base: Path, allow_privileged: bool) -> MCPServer:
     @tool(read_only=False)
     def add_task(
         name: str,
-        type: shapes.TaskType,
-        task_config: shapes.Config,
-        trigger: shapes.Trigger,
-        options: shapes.Options | None = None,
-        conditions: shapes.Conditions | None = None,
+        type: schema.TaskType,
+        task_config: schema.TaskConfig,
+        trigger: schema.Trigger,
+        options: schema.Options | None = None,
+        conditions: schema.Conditions | None = None,
         description: str | None = None,
         enabled: bool = True,
-        on_success: list[shapes.Handler] | None = None,
-        on_failure: list[shapes.Handler] | None = None,
+        on_success: list[schema.Handler] | None = None,
+        on_failure: list[schema.Handler] | None = None,
     ) -> str:
         """Create a task: a shell command (bash) or a prompt for Claude (subagent), and when it
         runs. Nobody is there to grant a subagent permissions, so list its allowed_tools. Tell
         the user the schedule and the warnings in the reply."""
-        given = {key: value for key, value in locals().items() if key in shapes.Task.model_fields}
-        return manager.add(shapes.read_task(given))
+        given = {key: value for key, value in locals().items() if key in schema.Task.model_fields}
+        return manager.add(schema.read_task(given))
 
     @tool(read_only=True)
-    def list_tasks(enabled: bool | None = None, type: shapes.TaskType | None = None) -> str:
+    def list_tasks(enabled: bool | None = None, type: schema.TaskType | None = None) -> str:
         """List the tasks, with their next and last runs."""
         tasks = (task for task in manager.tasks() if enabled in (None, task["enabled"]))
         return _listing("task", [task for task in tasks if type in (None, task["type"])])

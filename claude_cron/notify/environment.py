@@ -15,8 +15,8 @@ from claude_cron.model.variables import as_environment
 from claude_cron.store import lease
 from claude_cron.store.history import History
 from claude_cron.store.secrets import read_secrets
+from claude_cron.system.child_env import MARK
 from claude_cron.system.locks import Lock
-from claude_cron.system.marks import MARK
 
 # These describe the user's login, and belong to no job.
 LOGIN_VARIABLES = (

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from claude_cron.store.deliveries import Deliveries
 from claude_cron.store.history import History
+from claude_cron.system.child_env import MARK
 from claude_cron.system.locks import Lock
-from claude_cron.system.marks import MARK
 from claude_cron.system.reactor import Reactor
 
 

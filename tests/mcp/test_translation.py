@@ -8,7 +8,7 @@ import pytest
 
 from claude_cron.mcp.claudecron.dialect import our_cron, our_pattern, their_cron
 from claude_cron.mcp.claudecron.gates import as_conditions, as_gates
-from claude_cron.mcp.claudecron.shapes import Conditions
+from claude_cron.mcp.claudecron.schema import Conditions
 from claude_cron.mcp.claudecron.templates import our_script
 from claude_cron.model.variables import fill_script
 

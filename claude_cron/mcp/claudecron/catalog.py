@@ -10,7 +10,7 @@ from claude_cron.mcp.claudecron.from_job import from_job
 from claude_cron.mcp.claudecron.ledger import Ledger, Links, Parents
 from claude_cron.mcp.claudecron.masking import unmasked
 from claude_cron.mcp.claudecron.privileges import Guard
-from claude_cron.mcp.claudecron.shapes import Json, Task, read_task
+from claude_cron.mcp.claudecron.schema import Json, Task, read_task
 from claude_cron.mcp.claudecron.to_job import LINKS, Draft, slug, to_job, with_defaults
 from claude_cron.mcp.claudecron.updates import updated
 from claude_cron.model import front_matter
