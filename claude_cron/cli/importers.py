@@ -7,11 +7,12 @@ from pathlib import Path
 import click
 
 from claude_cron.cli.common import base_option, say
-from claude_cron.cli.desktop.common import Site, with_site
+from claude_cron.cli.desktop.common import Selection, with_selection
 from claude_cron.desktop.convert import as_job
 from claude_cron.desktop.files import Json
 from claude_cron.desktop.queueing import queueing
 from claude_cron.desktop.registry import Registry
+from claude_cron.desktop.request import Operation
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import count, one_line
 from claude_cron.store.job_files import JobFiles
@@ -33,17 +34,21 @@ def import_() -> None:
     help="Whether to queue the disabling of the tasks in the app. Default: ask.",
 )
 @base_option
-@with_site
-def from_desktop(site: Site, slugs: tuple[str, ...], disable: bool | None, base: Path) -> int:
+@with_selection
+def from_desktop(
+    selection: Selection, slugs: tuple[str, ...], disable: bool | None, base: Path
+) -> int:
     """Import Claude Desktop's tasks: those named, or all."""
-    tasks = [(r, task) for r in site.registries() for task in r.tasks().values()]
+    tasks = [(r, task) for r in selection.registries() for task in r.tasks().values()]
     if unknown := set(slugs) - {task["id"] for _, task in tasks}:
         raise UserError(f"there is no task {min(unknown)}; see `claude-cron desktop list`")
     chosen = [(registry, task) for registry, task in tasks if not slugs or task["id"] in slugs]
     first_store = {task["id"]: registry.store for registry, task in reversed(tasks)}
     imported = []
     for registry, task in chosen:
-        name = task["id"] + f"-{registry.store}" * (first_store[task["id"]] != registry.store)
+        name = task["id"]
+        if first_store[name] != registry.store:
+            name += f"-{registry.store}"
         try:
             _write_job(JobFiles(base), name, registry, task)
             imported.append((registry, task))
@@ -52,7 +57,7 @@ def from_desktop(site: Site, slugs: tuple[str, ...], disable: bool | None, base:
     say(f"Imported {len(imported)} of {count(len(chosen), 'task')}.")
     if imported:
         say("A new job is paused: read it, then `claude-cron unpause` it.")
-    _offer_to_disable(site, [each for each in imported if each[1].get("enabled")], disable)
+    _offer_to_disable(selection, [each for each in imported if each[1].get("enabled")], disable)
     return int(len(imported) < len(chosen))
 
 
@@ -80,7 +85,9 @@ def _write_job(files: JobFiles, name: str, registry: Registry, task: Json) -> No
         say(f"  Note: {note}")
 
 
-def _offer_to_disable(site: Site, tasks: list[tuple[Registry, Json]], disable: bool | None) -> None:
+def _offer_to_disable(
+    selection: Selection, tasks: list[tuple[Registry, Json]], disable: bool | None
+) -> None:
     if not tasks:
         return
     if disable is None and sys.stdin.isatty():
@@ -90,10 +97,10 @@ def _offer_to_disable(site: Site, tasks: list[tuple[Registry, Json]], disable: b
         return
     queued = 0
     for registry, pairs in groupby(tasks, key=lambda pair: pair[0]):
-        with queueing(site.care, registry) as batch:
+        with queueing(selection.queue, registry) as batch:
             for _, task in pairs:
                 try:
-                    batch.add({"op": "set", "taskId": task["id"]} | _DISABLING)
+                    batch.add({"op": Operation.SET, "taskId": task["id"]} | _DISABLING)
                     queued += 1
                 except UserError as error:
                     say(f"Not queued: {error}", err=True)

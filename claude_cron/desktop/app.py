@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from enum import StrEnum, auto
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
@@ -18,44 +19,51 @@ _CLI_FOLDERS = {"claude-code", "node_modules", ".local"}
 _POLL_SECONDS = 0.25
 
 
+class AppStatus(StrEnum):
+    CLOSED = auto()
+    RUNNING = auto()
+    UNKNOWN = auto()
+
+
 class AppState(NamedTuple):
-    name: str  # closed, running or unknown
+    status: AppStatus
     detail: str = ""
     process: psutil.Process | None = None
-    out_of_sight: bool = False  # it would run on another system, so waiting tells nothing
+    is_remote: bool = False  # it would run on another system, so waiting tells nothing
 
     @property
     def is_closed(self) -> bool:
-        return self.name == "closed"
+        return self.status is AppStatus.CLOSED
 
     @property
     def is_worth_waiting_for(self) -> bool:
-        return not (self.is_closed or self.out_of_sight)
+        return not (self.is_closed or self.is_remote)
 
     def __str__(self) -> str:
-        if self.name == "unknown":
+        if self.status is AppStatus.UNKNOWN:
             return f"Cannot tell whether Claude Desktop is running ({self.detail})"
-        return f"Claude Desktop is {self.name}" + (f" ({self.detail})" if self.detail else "")
+        return f"Claude Desktop is {self.status}" + (f" ({self.detail})" if self.detail else "")
 
 
-CLOSED = AppState("closed")
+CLOSED = AppState(AppStatus.CLOSED)
 
 
-def look(registries: Iterable[Path]) -> AppState:
+def current_state(registries: Iterable[Path]) -> AppState:
     psutil.process_iter.cache_clear()  # a process may have become another program
     try:
-        if why := next(filter(None, map(mounts.why_shared, registries)), ""):
-            return AppState("unknown", why, out_of_sight=True)
-        return next(filter(None, map(_evidence, psutil.process_iter())), CLOSED)
+        for path in registries:
+            if why := mounts.why_shared(path):
+                return AppState(AppStatus.UNKNOWN, why, is_remote=True)
+        return next(filter(None, map(_state_from, psutil.process_iter())), CLOSED)
     except (psutil.Error, OSError) as error:
-        return AppState("unknown", f"cannot list the processes: {error}")
+        return AppState(AppStatus.UNKNOWN, f"cannot list the processes: {error}")
 
 
 def wait_for_change(state: AppState) -> None:
-    """Watching one process costs far less than listing them all."""
+    """Wait until the app may have quit. Polling one process is cheaper than listing them all."""
     time.sleep(_POLL_SECONDS if state.process else 5)
     with suppress(psutil.Error):
-        while state.process and state.process.is_running() and not _is_dead(state.process):
+        while state.process and state.process.is_running() and not _is_zombie(state.process):
             time.sleep(_POLL_SECONDS)
 
 
@@ -69,17 +77,17 @@ def is_app(executable: str) -> bool:
     return not folders & _CLI_FOLDERS and (path.name in _APP_NAMES or bool(folders & _APP_FOLDERS))
 
 
-def _evidence(process: psutil.Process) -> AppState | None:
+def _state_from(process: psutil.Process) -> AppState | None:
     with suppress(psutil.NoSuchProcess):
         facts = process.as_dict(["name", "exe"])  # None for what we may not see
         name, executable = facts["name"] or "", facts["exe"]
         if is_app(executable or "") or _is_launcher(process, name):
-            state = AppState("running", f"process {process.pid}", process)
+            state = AppState(AppStatus.RUNNING, f"process {process.pid}", process)
         elif not executable and name.lower() in _SHARED_NAMES and _may_be_ours(process):
-            state = AppState("unknown", f"process {process.pid} hides its path", process)
+            state = AppState(AppStatus.UNKNOWN, f"process {process.pid} hides its path", process)
         else:
             return None
-        return None if _is_dead(process) else state
+        return None if _is_zombie(process) else state
     return None
 
 
@@ -94,5 +102,5 @@ def _may_be_ours(process: psutil.Process) -> bool:
     return process.as_dict(["username"])["username"] in (None, psutil.Process().username())
 
 
-def _is_dead(process: psutil.Process) -> bool:
+def _is_zombie(process: psutil.Process) -> bool:
     return process.status() == psutil.STATUS_ZOMBIE

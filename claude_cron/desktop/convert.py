@@ -1,10 +1,10 @@
-"""A Desktop task as one of our jobs."""
+"""Converting a Desktop task into a job's fields and body."""
 
 from typing import NamedTuple
 
 from claude_cron.desktop import prompt
-from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.registry import Registry, folders_of, moment
+from claude_cron.desktop.files import Json, local_time, text_of
+from claude_cron.desktop.registry import Registry, folders_of
 from claude_cron.desktop.request import BYPASS
 
 
@@ -15,13 +15,13 @@ class Conversion(NamedTuple):
 
 
 def as_job(registry: Registry, task: Json) -> Conversion:
-    """Raises ValueError if it has no prompt."""
+    """Raises ValueError if the task has no prompt."""
     path = registry.prompt_of(task)
     header, body = prompt.read(path)
     if not body:
         raise ValueError(f"{path} holds no prompt")
     workdir, *others = folders_of(task) or [str(path.parent)]
-    once = None if task.get("cronExpression") else moment(task.get("fireAt"))
+    once = None if task.get("cronExpression") else local_time(task.get("fireAt"))
     fields = {
         "description": header.get("description") or text_of(task, "displayName"),
         "schedule": task.get("cronExpression"),
@@ -48,7 +48,7 @@ def as_job(registry: Registry, task: Json) -> Conversion:
 
 
 def _approved_tools(task: Json) -> list[str]:
-    """An approval that says more than a name may be narrower than the whole tool."""
+    """The tools approved by name alone. An approval with more keys may cover less than the tool."""
     approvals = task.get("approvedPermissions")
     return [
         name

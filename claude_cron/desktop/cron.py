@@ -26,7 +26,7 @@ def next_start(expression: str, after: datetime) -> datetime | None:
 
 
 def starts_weekly(expression: str) -> bool:
-    """Whether no more than a week ever passes between two of its days."""
+    """Whether the schedule never goes more than a week without a start."""
     end = _EPOCH + timedelta(days=4 * 366)
     days = [_EPOCH, *_days(expression, _EPOCH, end), end]
     return all(later - day <= timedelta(days=7) for day, later in pairwise(days))
@@ -46,4 +46,5 @@ def _days(expression: str, after: datetime, until: datetime) -> Iterator[datetim
 
 def _starts(expression: str, after: datetime, until: datetime) -> Iterator[datetime]:
     while (start := next_start(expression, after)) and start <= until:
-        yield (after := start)
+        yield start
+        after = start

@@ -1,10 +1,11 @@
-"""JSON files that other programs and people write too, so all that we don't know is kept."""
+"""JSON files that people and other programs also write. Unknown content is preserved."""
 
 import json
 import stat
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,7 +16,7 @@ Json = dict[str, Any]
 
 
 def replace(path: Path, content: bytes, like: Path | None = None) -> None:
-    """Write all or nothing, keeping any link to the file, and its permissions or another's."""
+    """Write atomically, through any symlink, with the permissions of `like` or the old file."""
     like = like or path
     mode = stat.S_IMODE(like.stat().st_mode) if like.exists() else 0o600
     write_atomically(path.resolve(), content, mode)
@@ -30,6 +31,15 @@ def encode(document: Json) -> bytes:
 def text_of(raw: Any, key: str) -> str:
     value = raw.get(key) if isinstance(raw, dict) else None
     return value if isinstance(value, str) else ""
+
+
+def local_time(value: Any) -> datetime | None:
+    """The local time that epoch milliseconds or an ISO string stand for."""
+    with suppress(TypeError, ValueError, OverflowError, OSError):
+        is_text = isinstance(value, str)
+        seconds = datetime.fromisoformat(value).timestamp() if is_text else value / 1000
+        return datetime.fromtimestamp(seconds)
+    return None
 
 
 class ListFile(NamedTuple):
@@ -68,7 +78,7 @@ class ListFile(NamedTuple):
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Json:
-    """Writing the file again would lose all but one value of a repeated key."""
+    """Refuse a repeated key: writing the file again would lose all but one of its values."""
     if len(result := dict(pairs)) < len(pairs):
         ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
         raise ValueError(f'the key "{key}" is repeated')

@@ -1,7 +1,7 @@
-"""What a merge leaves behind, so that the next one can finish it.
+"""The write-ahead journal of a merge, from which the next merge finishes an interrupted one.
 
-The journal names the steps. The draft is the new registry, until it is renamed into place: so a
-journal without its draft proves that they took effect, whatever has been edited since.
+The journal lists the steps. The draft is the new registry until it is renamed into place, so a
+journal without its draft proves that the steps took effect, whatever has been edited since.
 """
 
 import hashlib
@@ -9,11 +9,11 @@ from pathlib import Path
 
 from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import ListFile, replace
-from claude_cron.desktop.plan import Step
+from claude_cron.desktop.plan import Step, StepVerdict
 
 
-class Journal:
-    """One for each machine and registry, as the queue's folder may be synced."""
+class MergeJournal:
+    """There is one per machine and registry, since the queue's folder may be synced."""
 
     def __init__(self, folder: Path, registry: Path) -> None:
         self._registry = registry.resolve()
@@ -31,7 +31,8 @@ class Journal:
         return not self._draft.exists()
 
     def steps(self) -> list[Step]:
-        return [Step(**entry) for entry in self._file.items()]
+        entries = self._file.items()
+        return [Step(**entry | {"verdict": StepVerdict(entry["verdict"])}) for entry in entries]
 
     def open(self, steps: list[Step], content: bytes | None) -> None:
         if content is not None:
@@ -42,8 +43,8 @@ class Journal:
     def replace_registry(self) -> None:
         self._draft.replace(self._registry)
 
-    def doubt(self) -> None:
-        """The replacement may not last, so only the registry's content can tell."""
+    def mark_unconfirmed(self) -> None:
+        """The app may yet overwrite the new registry, so recovery has to check its content."""
         self._draft.touch()
 
     def close(self) -> None:

@@ -6,10 +6,13 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from claude_cron.desktop.registry import CODE, COWORK, Registry
+from claude_cron.desktop.registry import Registry, TaskStore
 from claude_cron.model.errors import UserError
 
-_STORE_FOLDERS = {"local-agent-mode-sessions": COWORK, "claude-code-sessions": CODE}
+_STORE_FOLDERS = {
+    "local-agent-mode-sessions": TaskStore.COWORK,
+    "claude-code-sessions": TaskStore.CODE,
+}
 
 
 def data_roots(platform: str = sys.platform) -> list[Path]:
@@ -37,19 +40,19 @@ def default_care_dir() -> Path:
 
 
 def find_registries(given: Sequence[Path], care_dir: Path) -> list[Registry]:
-    """Those given, or else all on this machine. Cowork's come first."""
+    """The registries at the given paths, or else all on this machine. Cowork's come first."""
     return _registries(given or _search(data_roots()), care_dir)
 
 
-def with_the_rest(chosen: list[Registry], care_dir: Path) -> list[Registry]:
-    """Also those beside them and elsewhere on this machine. In each store, the chosen is first."""
+def with_all_others(chosen: list[Registry], care_dir: Path) -> list[Registry]:
+    """The chosen registries, then all others beside them or elsewhere on this machine."""
     roots = [registry.path.parents[3] for registry in chosen if registry.account]
     paths = [registry.path for registry in chosen] + _search(roots + data_roots())
     return _registries(paths, care_dir)
 
 
-def of_one_account(registries: list[Registry], were_given: bool) -> list[Registry]:
-    """The newest file need not be that of the account in use, so the user has to choose."""
+def require_one_account(registries: list[Registry], were_given: bool) -> list[Registry]:
+    """Refuse to guess among accounts: the newest file need not be that of the one in use."""
     same_store = len({registry.store for registry in registries}) < len(registries)
     if same_store or (not were_given and len({r.account for r in registries}) > 1):
         choices = "".join(f'\n  --registry "{r.path}"  ({r.store})' for r in registries)
@@ -70,14 +73,14 @@ def _registries(paths: Sequence[Path], care_dir: Path) -> list[Registry]:
     distinct: dict[Path, Registry] = {}
     for path in paths:
         distinct.setdefault(path.resolve(), _registry(path, care_dir))
-    return sorted(distinct.values(), key=lambda registry: registry.store != COWORK)
+    return sorted(distinct.values(), key=lambda registry: registry.store != TaskStore.COWORK)
 
 
 def _registry(path: Path, care_dir: Path) -> Registry:
     store = _STORE_FOLDERS.get(path.parent.parent.parent.name)
     account = f"{path.parent.parent.name}/{path.parent.name}" if store else ""
-    prompts = claude_config() / "scheduled-tasks" if store == CODE else care_dir.parent
-    return Registry(path, store or COWORK, account, prompts)
+    prompts = claude_config() / "scheduled-tasks" if store == TaskStore.CODE else care_dir.parent
+    return Registry(path, store or TaskStore.COWORK, account, prompts)
 
 
 def _folder(variable: str, under_home: str) -> Path:

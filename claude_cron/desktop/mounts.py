@@ -15,13 +15,13 @@ _FIRST_PID_NAMESPACE = "pid:[4026531836]"  # a constant of the Linux kernel
 
 
 def why_shared(path: Path) -> str:
-    """Empty if it is not."""
+    """How the path is shared with another system, or "" if it is not."""
     path = path.resolve()
     if path.drive.startswith("\\\\"):
         return f"{path} is on a network share"
     # Of several mounts in one place, the last hides the others.
     kinds = {Path(mount.mountpoint): mount.fstype for mount in psutil.disk_partitions(all=True)}
-    point = next(filter(kinds.__contains__, [path, *path.parents]), Path(path.anchor))
+    point = next((each for each in (path, *path.parents) if each in kinds), Path(path.anchor))
     if _SHARED.search(kind := kinds.get(point, "")):
         return f"{path} is shared with another system, by {kind}"
     if point != Path(path.anchor) and _in_container():

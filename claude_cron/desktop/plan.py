@@ -9,26 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.desktop import prompt
-from claude_cron.desktop.address import why_elsewhere
-from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.registry import (
-    CODE,
-    TASKS,
-    Registry,
-    by_id,
-    folders_of,
-    moment,
-    repeated_ids,
-)
-from claude_cron.desktop.request import BYPASS, Request, is_protected, parse, protection, show
-from claude_cron.desktop.routing import route
-from claude_cron.desktop.undo import StandingChanges
+from claude_cron.desktop.address import route, why_elsewhere
+from claude_cron.desktop.files import Json, local_time, text_of
+from claude_cron.desktop.registry import TASKS, Registry, TaskStore, by_id, folders_of, repeated_ids
+from claude_cron.desktop.request import BYPASS, Request, is_protected, parse, protection_error, show
+from claude_cron.desktop.undo import UndoHistory
 from claude_cron.model.text import one_line
 
-PATIENCE = timedelta(days=7)  # with a request for a task that is not there
+REQUEST_TIMEOUT = timedelta(days=7)  # how long a request waits for its task to appear
 
 
-class Verdict(StrEnum):
+class StepVerdict(StrEnum):
     CHANGE = "change"
     CREATE = "create"
     SKIP = "skip"
@@ -40,7 +31,7 @@ class Verdict(StrEnum):
 @dataclass
 class Step:
     request: Any  # as it stands in the queue
-    verdict: str
+    verdict: StepVerdict
     why: str = ""
     before: Json | None = None
     id: str = field(default_factory=lambda: os.urandom(8).hex())
@@ -51,27 +42,32 @@ class Step:
 
     @property
     def writes(self) -> bool:
-        return self.verdict in (Verdict.CHANGE, Verdict.CREATE)
+        return self.verdict in (StepVerdict.CHANGE, StepVerdict.CREATE)
+
+    @property
+    def is_rejected(self) -> bool:
+        return self.verdict is StepVerdict.REJECT
 
     @property
     def dequeues(self) -> bool:
-        return self.verdict not in (Verdict.WAIT, Verdict.LEAVE)
+        return self.verdict not in (StepVerdict.WAIT, StepVerdict.LEAVE)
 
     def __str__(self) -> str:
-        what = difference(self.request["fields"], self.before) if self.writes else self.why
+        what = describe_changes(self.request["fields"], self.before) if self.writes else self.why
         return one_line(f"{self.verdict} {self.task or show(self.request)}: {what}", 2000)
 
 
-def difference(fields: Json, before: Json | None) -> str:
-    changes = [
-        f"{name} {f'{show(before.get(name))} -> ' if before else ''}{show(value)}"
-        for name, value in fields.items()
-        if not before or not holds(before, {name: value})
-    ]
+def describe_changes(fields: Json, before: Json | None = None) -> str:
+    changes = []
+    for name, value in fields.items():
+        if not before:
+            changes.append(f"{name} {show(value)}")
+        elif not has_values(before, {name: value}):
+            changes.append(f"{name} {show(before.get(name))} -> {show(value)}")
     return ", ".join(changes) or "it was already so"
 
 
-class Plan:
+class MergePlan:
     """A registry's content, as the requests added so far would leave it."""
 
     def __init__(self, registry: Registry, history: list[Json], allow_bypass: bool) -> None:
@@ -81,7 +77,7 @@ class Plan:
         self.tasks = by_id(self.document[TASKS])
         self.steps: list[Step] = []
         self.new_prompts: dict[Path, bytes] = {}
-        self.standing = StandingChanges(history, registry)
+        self.undo_history = UndoHistory(history, registry)
         self._allow_bypass = allow_bypass
         self._repeated = repeated_ids(self.document[TASKS])
         self._taken = {name.lower() for name in self.tasks}  # a disk may ignore case
@@ -92,44 +88,45 @@ class Plan:
             step = self._decide(raw, parse(raw))
             self._keep_order(step)
         except ValueError as error:
-            step = Step(raw, Verdict.REJECT, str(error))
+            step = Step(raw, StepVerdict.REJECT, str(error))
         self.steps.append(step)
         return step
 
     def _decide(self, raw: Json, request: Request) -> Step:
         task = self.tasks.get(request.task, {})
         if not task and not request.creates:
-            if (asked := moment(raw.get("requestedAt"))) and datetime.now() - asked > PATIENCE:
-                raise ValueError(f"there is no such task, after {PATIENCE.days} days")
-            return Step(raw, Verdict.WAIT, "there is no such task")
+            if has_timed_out(raw, datetime.now()):
+                raise ValueError(f"there is no such task, after {REQUEST_TIMEOUT.days} days")
+            return Step(raw, StepVerdict.WAIT, "there is no such task")
         if times := self._repeated.get(request.task):
             raise ValueError(f"{times} entries have this id; delete all but one in the app")
         if request.undoes is None:
             _check_folders(request.fields.get("userSelectedFolders", []))
-        elif not self.standing.matching(raw):
+        elif not self.undo_history.matching(raw):
             raise ValueError('"undoes" matches no change in the history; use `desktop rollback`')
-        if needs_consent(task, request.fields) and not self._allow_bypass:
-            return Step(raw, Verdict.WAIT, f"{BYPASS} needs `desktop apply --allow-bypass`")
+        if widens_bypass(task, request.fields) and not self._allow_bypass:
+            return Step(raw, StepVerdict.WAIT, f"{BYPASS} needs `desktop apply --allow-bypass`")
         return self._create(raw, request) if request.creates else self._change(raw, request, task)
 
     def _change(self, raw: Json, request: Request, task: Json) -> Step:
-        is_so = holds(task, request.fields)
-        if is_so and not request.undoes:  # a rollback is recorded, so the next goes further back
-            return Step(raw, Verdict.SKIP, "it is already so")
-        if request.undoes and not is_so and not holds(task, request.undoes):
-            now = difference({name: task.get(name) for name in request.undoes}, None)
+        is_unchanged = has_values(task, request.fields)
+        # A rollback is recorded even then, so that the next one goes further back.
+        if is_unchanged and not request.undoes:
+            return Step(raw, StepVerdict.SKIP, "it is already so")
+        if request.undoes and not is_unchanged and not has_values(task, request.undoes):
+            now = describe_changes({name: task.get(name) for name in request.undoes})
             raise ValueError(f"it has been edited since, and now has {now}; use `desktop set`")
         if request.fields.get("cronExpression") and task.get("fireAt"):
             raise ValueError("it runs once, at a set time; give it a schedule in the app")
-        if "userSelectedFolders" in request.fields and self.registry.store == CODE:
+        if "userSelectedFolders" in request.fields and self.registry.store == TaskStore.CODE:
             raise ValueError("a Code-tab task's working folder can be changed only in the app")
         if is_protected(request.task) and (lost := _lost_folders(task, request.fields)):
-            raise protection(f"it keeps the folder {show(lost[0])}")
+            raise protection_error(f"it keeps the folder {show(lost[0])}")
         if request.undoes is not None:
-            self.standing.take_back(raw)
+            self.undo_history.remove_undone(raw)
         before = {name: task.get(name) for name in request.fields}
         _update(task, request.fields)
-        return Step(raw, Verdict.CHANGE, before=before)
+        return Step(raw, StepVerdict.CHANGE, before=before)
 
     def _create(self, raw: Json, request: Request) -> Step:
         if request.task in self._taken:
@@ -144,7 +141,8 @@ class Plan:
             "disableJitter": False,
         }
         _update(task, request.fields)
-        if self.registry.store == CODE and (folders := request.fields.get("userSelectedFolders")):
+        folders = request.fields.get("userSelectedFolders")
+        if folders and self.registry.store is TaskStore.CODE:
             if len(folders) > 1:
                 raise ValueError("a Code-tab task works in one folder; give only that")
             task["cwd"] = folders[0]
@@ -152,7 +150,7 @@ class Plan:
         self.document[TASKS].append(task)
         self.tasks[request.task] = task
         self._taken.add(request.task)
-        return Step(raw, Verdict.CREATE)
+        return Step(raw, StepVerdict.CREATE)
 
     def _plan_prompt(self, request: Request) -> None:
         path = self.registry.new_prompt(request.task)
@@ -167,13 +165,13 @@ class Plan:
             raise ValueError(f"a new task needs a prompt: --body-file, skillBody, or {path}")
 
     def _keep_order(self, step: Step) -> None:
-        """A request that waits must not, when its time comes, undo one made after it."""
+        """Reject each waiting request that would later overwrite a field which this step sets."""
         for name in step.request["fields"]:
-            if step.verdict == Verdict.WAIT:
+            if step.verdict == StepVerdict.WAIT:
                 self._waiting[step.task, name].append(step)
                 continue
             for earlier in self._waiting.pop((step.task, name), []):
-                earlier.verdict = Verdict.REJECT
+                earlier.verdict = StepVerdict.REJECT
                 earlier.why = f"a later request set {name} while this one waited"
 
 
@@ -183,20 +181,21 @@ def plan(
     requests: list[Any],
     history: list[Json],
     allow_bypass: bool,
-) -> list[Plan]:
+) -> list[MergePlan]:
     """A plan for each chosen registry. The first lists the requests that are for none of them."""
-    plans = {registry: Plan(registry, history, allow_bypass) for registry in chosen}
-    for raw, home in zip(requests, route(requests, everywhere), strict=True):
-        if home in plans:
-            plans[home].add(raw)
-        else:
-            where = home and f"it is for the {home.store} store of the account {home.account}"
-            why = where or why_elsewhere(raw, chosen[0])
-            plans[chosen[0]].steps.append(Step(raw, Verdict.LEAVE, why))
+    plans = {registry: MergePlan(registry, history, allow_bypass) for registry in chosen}
+    for raw, destination in zip(requests, route(requests, everywhere), strict=True):
+        if destination in plans:
+            plans[destination].add(raw)
+            continue
+        why = why_elsewhere(raw, chosen[0])
+        if destination:
+            why = f"it is for the {destination.store} store of the account {destination.account}"
+        plans[chosen[0]].steps.append(Step(raw, StepVerdict.LEAVE, why))
     return list(plans.values())
 
 
-def needs_consent(task: Json, fields: Json) -> bool:
+def widens_bypass(task: Json, fields: Json) -> bool:
     """Whether the change lets the task bypass permissions where, or when, it did not before."""
     after = task | fields
     if after.get("permissionMode") != BYPASS:
@@ -212,8 +211,12 @@ def needs_consent(task: Json, fields: Json) -> bool:
     return after.get("enabled") is not False and (is_switched_on or is_retimed)
 
 
-def holds(task: Json, fields: Json) -> bool:
-    """The type counts too: to the app, 0 is not false."""
+def has_timed_out(request: Json, now: datetime) -> bool:
+    return now - (local_time(request.get("requestedAt")) or now) > REQUEST_TIMEOUT
+
+
+def has_values(task: Json, fields: Json) -> bool:
+    """Compares types too: to the app, 0 is not false."""
     return all(
         task.get(name) == value and type(task.get(name)) is type(value)
         for name, value in fields.items()
@@ -229,7 +232,7 @@ def _update(task: Json, fields: Json) -> None:
 
 
 def _lost_folders(task: Json, fields: Json) -> list[str]:
-    """Those that exist, and that the task could no longer reach."""
+    """The task's existing folders that it could no longer reach after the change."""
     kept = folders_of(task | fields)
     return [
         folder

@@ -13,12 +13,12 @@ _ENTRY = re.compile(r"^([\w-]+):(?:[ \t]*[>|][+-]?$)?(.*(?:\n[ \t]+.*)*)", re.MU
 _PLAIN = re.compile(r"(?!(?:true|false|null|yes|no|on|off)$)[a-z][\w .,()/-]*", re.IGNORECASE)
 
 
-class Prompt(NamedTuple):
+class PromptFile(NamedTuple):
     header: dict[str, str]
     body: str
 
 
-def read(path: Path) -> Prompt:
+def read(path: Path) -> PromptFile:
     """Raises ValueError, with a message for the user."""
     try:
         with path.open("rb") as file:
@@ -29,11 +29,11 @@ def read(path: Path) -> Prompt:
         raise ValueError(f"{path} {error}") from None
 
 
-def parse(text: str) -> Prompt:
+def parse(text: str) -> PromptFile:
     if not (header := _HEADER.match(text)):
-        return Prompt({}, text.strip())
+        return PromptFile({}, text.strip())
     entries = {key.lower(): _unquote(value) for key, value in _ENTRY.findall(header[1])}
-    return Prompt(entries, text[header.end() :].strip())
+    return PromptFile(entries, text[header.end() :].strip())
 
 
 def render(slug: str, description: str, body: str) -> bytes:

@@ -6,87 +6,95 @@ from contextlib import contextmanager
 
 from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.journal import Journal
-from claude_cron.desktop.plan import Step, Verdict
+from claude_cron.desktop.plan import Step, StepVerdict
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import parse, suggest, undone_by
-from claude_cron.desktop.request_queue import Care, timestamp
+from claude_cron.desktop.request_queue import RequestQueue, timestamp
 from claude_cron.model.errors import UserError
 
-_MEANING = ("op", "fields", "undoes", "skillBody", "description", "host", "store", "account")
+_COMPARED_KEYS = ("op", "fields", "undoes", "skillBody", "description", "host", "store", "account")
 
 
-def home_of(task: str, registries: list[Registry], care: Care) -> Registry:
+def registry_of(task: str, registries: list[Registry], queue: RequestQueue) -> Registry:
     """The registry that has the task, or will have once the queue is applied."""
-    plans = care.plans(registries, allow_bypass=True)
+    plans = queue.plans(registries, allow_bypass=True)
     having = [each.registry for each in plans if task in each.tasks]
-    if len(having) > 1:
-        raise UserError(f"both stores have a task {task}; add --store cowork or --store code")
+    _require_one_store(task, having)
     if not having:
         hint = suggest(task, [name for each in plans for name in each.tasks])
         raise UserError(f"there is no task {task}{hint}; see `claude-cron desktop list`")
     return having[0]
 
 
-class Batch:
-    """Requests for one registry, or for one that cannot be seen from here."""
+def _require_one_store(task: str, registries: list[Registry]) -> None:
+    if len(set(registries)) > 1:
+        raise UserError(f"both stores have a task {task}; add --store cowork or --store code")
 
-    def __init__(self, care: Care, registry: Registry | None) -> None:
+
+class Batch:
+    """New requests for one registry. With None, they are queued without being tried on it."""
+
+    def __init__(self, queue: RequestQueue, registry: Registry | None) -> None:
         self.new: list[Json] = []
         self._address = {"store": registry.store, "account": registry.account} if registry else {}
-        self._latest = {text_of(request, "taskId"): request for request in care.queue.objects()}
-        self._trial = care.plans([registry], allow_bypass=True)[0] if registry else None
+        self._latest = {text_of(request, "taskId"): request for request in queue.pending.objects()}
+        self._trial = queue.plans([registry], allow_bypass=True)[0] if registry else None
 
     def add(self, draft: Json) -> None:
-        """Unless the task's latest request means the same."""
+        """Add the request, unless it repeats the latest one queued for its task."""
         stamps = {"requestedAt": timestamp(), "host": this_host(), "id": os.urandom(8).hex()}
         request = {key: value for key, value in (draft | stamps | self._address).items() if value}
-        latest = self._latest.get(task := draft["taskId"], {})
-        if all(latest.get(key) == request.get(key) for key in _MEANING):
+        task = draft["taskId"]
+        latest = self._latest.get(task, {})
+        if all(latest.get(key) == request.get(key) for key in _COMPARED_KEYS):
             return
-        if why := self._objection(request):
+        if why := self._why_rejected(request):
             raise UserError(f"{task}: {why}")
         self.new.append(request)
         self._latest[task] = request
 
-    def _objection(self, request: Json) -> str:
+    def _why_rejected(self, request: Json) -> str:
         try:
             parse(request)
         except ValueError as error:
             return str(error)
         step = self._trial and self._trial.add(request)
-        return step.why if step and step.verdict == Verdict.REJECT else ""
+        return step.why if step and step.is_rejected else ""
 
 
 @contextmanager
-def queueing(care: Care, registry: Registry | None) -> Iterator[Batch]:
-    with care.locked():
-        yield (batch := Batch(care, registry))
+def queueing(queue: RequestQueue, registry: Registry | None) -> Iterator[Batch]:
+    with queue.locked():
+        batch = Batch(queue, registry)
+        yield batch
         if batch.new:
-            with care.queue.editing() as pending:
+            with queue.pending.editing() as pending:
                 pending += batch.new
 
 
-def withdraw(task: str, registries: list[Registry], care: Care) -> Json | None:
+def withdraw(task: str, registries: list[Registry], queue: RequestQueue) -> Json | None:
     """Take the task's latest request out of the queue, and return it. A rollback stays there."""
-    with care.locked():
+    with queue.locked():
         queued = [
             (plan.registry, step.request)
-            for plan in care.plans(registries, allow_bypass=False)
+            for plan in queue.plans(registries, allow_bypass=False)
             for step in plan.steps
-            if step.task == task and step.verdict != Verdict.LEAVE and not undone_by(step.request)
+            if step.task == task
+            and step.verdict != StepVerdict.LEAVE
+            and not undone_by(step.request)
         ]
         if not queued:
             return None
-        if len({registry for registry, _ in queued}) > 1:
-            raise UserError(f"both stores have a task {task}; add --store cowork or --store code")
+        _require_one_store(task, [registry for registry, _ in queued])
         registry, request = queued[-1]
-        if Journal(care.queue.path.parent, registry.path).is_open:  # it may have taken effect
+        if queue.journal(registry).is_open:  # the request may have taken effect
             raise UserError("a merge was cut short; finish it with `claude-cron desktop apply`")
-        care.settle([Step(request, Verdict.REJECT, "withdrawn by `desktop rollback`")], registry)
+        queue.finish(
+            [Step(request, StepVerdict.REJECT, "withdrawn by `desktop rollback`")], registry
+        )
         return dict(request)
 
 
-def rollback_of(task: str, registry: Registry, care: Care) -> Json:
-    """One further back than any that is queued, but not past one that waits for consent."""
-    return care.plans([registry], allow_bypass=False)[0].standing.rollback_of(task)
+def rollback_of(task: str, registry: Registry, queue: RequestQueue) -> Json:
+    """The request that undoes a task's latest change, counting queued rollbacks that can apply."""
+    return queue.plans([registry], allow_bypass=False)[0].undo_history.rollback_of(task)

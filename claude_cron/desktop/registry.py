@@ -2,20 +2,26 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from contextlib import suppress
-from datetime import datetime
+from enum import StrEnum, auto
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.desktop.files import Json, ListFile
 
-STORES = COWORK, CODE = "cowork", "code"
 TASKS = "scheduledTasks"
+
+
+class TaskStore(StrEnum):
+    COWORK = auto()
+    CODE = auto()
+
+
+STORES = [store.value for store in TaskStore]
 
 
 class Registry(NamedTuple):
     path: Path
-    store: str
+    store: TaskStore
     account: str  # empty for a file outside the app's folders
     prompts: Path
 
@@ -50,16 +56,7 @@ def repeated_ids(entries: Iterable[Any]) -> dict[str, int]:
 
 
 def folders_of(task: Json) -> list[str]:
-    """The working folder first."""
+    """The folders that a task may use, its working folder first."""
     granted = task.get("userSelectedFolders")
     folders = [task.get("cwd"), *(granted if isinstance(granted, list) else [])]
     return list(dict.fromkeys(folder for folder in folders if folder and isinstance(folder, str)))
-
-
-def moment(value: Any) -> datetime | None:
-    """The local time that epoch milliseconds or an ISO string stand for."""
-    with suppress(TypeError, ValueError, OverflowError, OSError):
-        is_text = isinstance(value, str)
-        seconds = datetime.fromisoformat(value).timestamp() if is_text else value / 1000
-        return datetime.fromtimestamp(seconds)
-    return None

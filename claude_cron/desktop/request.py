@@ -1,15 +1,16 @@
-"""A request in the queue, and all that can be wrong with it whatever the registry holds."""
+"""Parsing a queued request, with all the checks that need no registry."""
 
 import json
 import os
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from claude_cron.desktop import cron
-from claude_cron.desktop.files import Json
-from claude_cron.desktop.registry import COWORK, STORES
+from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.registry import STORES
 from claude_cron.model.options import PERMISSION_MODES
 from claude_cron.model.text import decode, one_line
 
@@ -28,6 +29,11 @@ _TYPE_WORDS = {str: "text", bool: "true or false", list: "a list of folders"}
 _SLUG = re.compile(r"(?!(?:con|prn|aux|nul|com\d|lpt\d)$)[a-z0-9][a-z0-9-]{0,99}")
 
 
+class Operation(StrEnum):
+    SET = auto()
+    CREATE = auto()
+
+
 class Request(NamedTuple):
     creates: bool
     task: str
@@ -44,15 +50,15 @@ def parse(raw: Any) -> Request:
     for key in "op", "taskId", "host", "store", "account", "skillBody", "description":
         if not isinstance(raw.get(key), str | None):
             raise ValueError(f'"{key}" must be text')
-    if (op := raw.get("op") or "set") not in ("set", "create"):
-        raise ValueError(f'"op" must be "set" or "create", not {show(op)}')
-    if (raw.get("store") or COWORK) not in STORES:
+    if raw.get("op") and raw["op"] not in list(Operation):
+        raise ValueError(f'"op" must be "set" or "create", not {show(raw["op"])}')
+    if raw.get("store") and raw["store"] not in STORES:
         raise ValueError(f'"store" must be {" or ".join(STORES)}, not {show(raw["store"])}')
     if not raw.get("taskId") or not raw.get("fields") or not isinstance(raw["fields"], dict):
         raise ValueError('a request needs a "taskId", and "fields" with at least one change')
     undone = undone_by(raw)
     request = Request(
-        creates=op == "create",
+        creates=is_creation(raw),
         task=raw["taskId"],
         fields=raw["fields"],
         body=_body(raw.get("skillBody") or ""),
@@ -61,13 +67,20 @@ def parse(raw: Any) -> Request:
     )
     for name, value in request.fields.items():
         _check_change(name, value, restores=bool(undone))
-    (_check_creation if request.creates else _check_edit)(request)
+    if request.creates:
+        _check_creation(request)
+    else:
+        _check_edit(request)
     return request
+
+
+def is_creation(raw: Any) -> bool:
+    return text_of(raw, "op") == Operation.CREATE
 
 
 def undone_by(raw: Json) -> Json | None:
     """The `appliedAt` and `fields` of the change that a rollback takes back."""
-    undone = None if raw.get("op") == "create" else raw.get("undoes")
+    undone = None if is_creation(raw) else raw.get("undoes")
     return undone if isinstance(undone, dict) and isinstance(undone.get("fields"), dict) else None
 
 
@@ -76,13 +89,13 @@ def is_protected(task: str) -> bool:
     return bool(prefix) and task.lower().startswith(prefix.lower())
 
 
-def protection(rule: str) -> ValueError:
+def protection_error(rule: str) -> ValueError:
     way_out = "change it in the app, or set CDA_SELF_PROTECT_PREFIX"
     return ValueError(f"this task is protected: {rule}; {way_out}")
 
 
 def check_value(name: str, value: Any) -> None:
-    """What any value of a whitelisted field must be, for the app to load the registry."""
+    """Raise ValueError if the app could not load a registry with this value in the field."""
     try:
         if not isinstance(value, WHITELIST[name]):
             raise ValueError(f"must be {_TYPE_WORDS[WHITELIST[name]]}")
@@ -135,7 +148,7 @@ def _check_edit(request: Request) -> None:
     if is_protected(request.task):
         schedule = fields.get("cronExpression", "0 0 * * *")
         if not (fields.get("enabled", True) and schedule and cron.starts_weekly(schedule)):
-            raise protection("it stays enabled and runs at least weekly")
+            raise protection_error("it stays enabled and runs at least weekly")
 
 
 def _body(text: str) -> str:

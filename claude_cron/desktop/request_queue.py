@@ -1,4 +1,4 @@
-"""The care folder, as Automizer lays it out: the queue, and what became of each request."""
+"""The queue of requests and their history, in the `_care` folder as Automizer lays it out."""
 
 import json
 from collections import Counter
@@ -11,19 +11,20 @@ from typing import Any
 from claude_cron.desktop import locations
 from claude_cron.desktop.address import address_of, this_host
 from claude_cron.desktop.files import Json, ListFile, text_of
-from claude_cron.desktop.plan import Plan, Step, Verdict, plan
+from claude_cron.desktop.journal import MergeJournal
+from claude_cron.desktop.plan import MergePlan, Step, plan
 from claude_cron.desktop.registry import Registry
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import one_line
 from claude_cron.system.files import private_folder
 
-_LOCK_SECONDS = 60
+_LOCK_TIMEOUT = 60
 
 
-class Care:
+class RequestQueue:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self.queue = ListFile(folder / "pending/pending-tasks.json", "pending")
+        self.pending = ListFile(folder / "pending/pending-tasks.json", "pending")
         self.applied = ListFile(folder / "pending/applied-tasks.json", "applied")
         self.rejected = ListFile(folder / "pending/rejected-tasks.json", "rejected")
         self.log = folder / "CARE-LOG.md"
@@ -32,25 +33,29 @@ class Care:
     def locked(self) -> Iterator[None]:
         from filelock import FileLock, Timeout  # slow to import, and reading needs no lock
 
-        path = private_folder(self.queue.path.parent) / ".lock"
+        path = private_folder(self.pending.path.parent) / ".lock"
         try:
-            with FileLock(path, timeout=_LOCK_SECONDS):
+            with FileLock(path, timeout=_LOCK_TIMEOUT):
                 yield
         except Timeout:
             raise UserError(f"another claude-cron holds {path}; try again when it ends") from None
+
+    def journal(self, registry: Registry) -> MergeJournal:
+        return MergeJournal(self.pending.path.parent, registry.path)
 
     def plans(
         self,
         chosen: list[Registry],
         allow_bypass: bool,
         wanted: Callable[[Any], bool] = lambda request: True,
-    ) -> list[Plan]:
+    ) -> list[MergePlan]:
         """What the queue would do to each of these registries."""
-        everywhere = locations.with_the_rest(chosen, self.folder)
-        requests = list(filter(wanted, self.queue.items()))
+        # Route among all registries, so that choosing fewer does not redirect a request.
+        everywhere = locations.with_all_others(chosen, self.folder)
+        requests = list(filter(wanted, self.pending.items()))
         return plan(chosen, everywhere, requests, self.applied.objects(), allow_bypass)
 
-    def settle(self, steps: list[Step], registry: Registry) -> None:
+    def finish(self, steps: list[Step], registry: Registry) -> None:
         """Record the steps, then dequeue their requests. Safe to repeat after a crash."""
         if not steps:
             return
@@ -63,7 +68,7 @@ class Care:
         rejected = [
             address | _entry(step, rejectedAt=now, rejectedBecause=step.why)  # as it was written
             for step in steps
-            if step.verdict == Verdict.REJECT
+            if step.is_rejected
         ]
         _record(self.applied, applied)
         _record(self.rejected, rejected)
@@ -74,15 +79,16 @@ class Care:
         with self.log.open("a+b") as file:
             file.seek(0)
             if steps[0].id.encode() not in file.read():
-                file.write(f"\n{account_of(steps, f'merge {steps[0].id}')}".encode())
+                file.write(f"\n{markdown_report(steps, f'merge {steps[0].id}')}".encode())
 
     def _dequeue(self, requests: list[Any]) -> None:
         """The queue is read afresh: people and other tools add to it without the lock."""
         done = Counter(map(_fingerprint, requests))
-        with self.queue.editing() as pending:
+        with self.pending.editing() as pending:
             kept = []
             for request in pending:
-                done[key := _fingerprint(request)] -= 1
+                key = _fingerprint(request)
+                done[key] -= 1
                 if done[key] < 0:
                     kept.append(request)
             pending[:] = kept
@@ -92,8 +98,7 @@ def timestamp() -> str:
     return datetime.now().isoformat(timespec="seconds")
 
 
-def account_of(steps: list[Step], title: str) -> str:
-    """In Markdown."""
+def markdown_report(steps: list[Step], title: str) -> str:
     lines = [f"## {timestamp()} {one_line(this_host())}: {title}", ""]
     for step in steps:
         reason = one_line(text_of(step.request, "reason"))

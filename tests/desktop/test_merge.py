@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from claude_cron.desktop import app, merge
-from claude_cron.desktop.journal import Journal
+from claude_cron.desktop.journal import MergeJournal
 from tests.desktop.rig import change, in_background, write
 
 NEW = {"op": "create", "skillBody": "Count the clay."} | change("clay", cronExpression="1 2 * * *")
@@ -15,15 +15,15 @@ NEW = {"op": "create", "skillBody": "Count the clay."} | change("clay", cronExpr
 
 def around_registry_write(monkeypatch, before=lambda: None, after=lambda: None):
     """Do these once, just before and after the registry is replaced."""
-    replace = Journal.replace_registry
+    replace = MergeJournal.replace_registry
 
     def spy(journal):
-        monkeypatch.setattr(Journal, "replace_registry", replace)
+        monkeypatch.setattr(MergeJournal, "replace_registry", replace)
         before()
         replace(journal)
         after()
 
-    monkeypatch.setattr(Journal, "replace_registry", spy)
+    monkeypatch.setattr(MergeJournal, "replace_registry", spy)
 
 
 def after_backup(monkeypatch, action):

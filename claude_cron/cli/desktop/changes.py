@@ -8,15 +8,15 @@ from typing import Any
 import click
 
 from claude_cron.cli.common import say
-from claude_cron.cli.desktop.common import Site, with_site
+from claude_cron.cli.desktop.common import Selection, with_selection
 from claude_cron.desktop import app, prompt
 from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.merge import Merger, Result
-from claude_cron.desktop.plan import Step, Verdict, difference, needs_consent
-from claude_cron.desktop.queueing import Batch, home_of, queueing, rollback_of, withdraw
+from claude_cron.desktop.merge import Merger, MergeResult
+from claude_cron.desktop.plan import Step, describe_changes, widens_bypass
+from claude_cron.desktop.queueing import Batch, queueing, rollback_of, withdraw
 from claude_cron.desktop.registry import Registry
-from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, show, undone_by
-from claude_cron.desktop.request_queue import account_of
+from claude_cron.desktop.request import BYPASS, REQUESTABLE_MODES, Operation, show, undone_by
+from claude_cron.desktop.request_queue import markdown_report
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import count
 
@@ -56,21 +56,21 @@ def _request_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 @click.command("set")
 @_request_options
-@with_site
-def set_(site: Site, slug: str, **options: Any) -> None:
+@with_selection
+def set_(selection: Selection, slug: str, **options: Any) -> None:
     """Queue a change to a task."""
     if options["description"] or options["body_file"]:
         raise UserError("the queue never changes a prompt or description; edit the task's SKILL.md")
-    draft = _draft("set", slug, options)
+    draft = _draft(Operation.SET, slug, options)
     if not draft["fields"]:
         raise UserError("say what to change, such as --disabled or --cron; see --help")
-    _queue(site, home_of(slug, site.registries(), site.care) if site.found else None, draft)
+    _enqueue(selection, selection.registry_of(slug) if selection.found else None, draft)
 
 
 @click.command()
 @_request_options
-@with_site
-def create(site: Site, slug: str, **options: Any) -> None:
+@with_selection
+def create(selection: Selection, slug: str, **options: Any) -> None:
     """Queue a new task.
 
     It needs --cron, and --body-file unless its SKILL.md exists. It goes to Cowork if that is in
@@ -78,17 +78,17 @@ def create(site: Site, slug: str, **options: Any) -> None:
     """
     if not options["cron"]:
         raise UserError('a new task needs a schedule, such as --cron "40 6 * * 1-5"')
-    draft = _draft("create", slug, options) | {"description": options["description"]}
+    draft = _draft(Operation.CREATE, slug, options) | {"description": options["description"]}
     if options["body_file"]:
         try:
             header, draft["skillBody"] = prompt.read(options["body_file"])
         except ValueError as error:
             raise UserError(f"--body-file {error}") from None
         draft["description"] = draft["description"] or header.get("description")
-    _queue(site, site.registries()[0] if site.found else None, draft)
+    _enqueue(selection, selection.registries()[0] if selection.found else None, draft)
 
 
-def _draft(op: str, slug: str, options: Json) -> Json:
+def _draft(op: Operation, slug: str, options: Json) -> Json:
     if options["enabled"] and options["disabled"]:
         raise UserError("give --enabled or --disabled, not both")
     fields = {
@@ -112,14 +112,14 @@ def _full_path(folder: str) -> str:
     return folder and os.path.abspath(os.path.expanduser(folder))
 
 
-def _queue(site: Site, registry: Registry | None, draft: Json) -> None:
-    with queueing(site.care, registry) as batch:
-        batch.add({"store": site.store} | draft)
-    _say_queued(batch, f"{draft['op']} {draft['taskId']}: {difference(draft['fields'], None)}")
+def _enqueue(selection: Selection, registry: Registry | None, draft: Json) -> None:
+    with queueing(selection.queue, registry) as batch:
+        batch.add({"store": selection.store} | draft)
+    _say_queued(batch, f"{draft['op']} {draft['taskId']}: {describe_changes(draft['fields'])}")
     if not registry:
         say("No registry was found, so the request could not be tried on it.")
     task = registry.tasks().get(draft["taskId"], {}) if registry else {}
-    consent = " --allow-bypass" if needs_consent(task, draft["fields"]) else ""
+    consent = " --allow-bypass" if widens_bypass(task, draft["fields"]) else ""
     say(f"`claude-cron desktop apply --wait{consent}` applies it once the app is closed.")
 
 
@@ -141,9 +141,9 @@ def _say_queued(batch: Batch, what: str) -> None:
     is_flag=True,
     help="Do not look for the app: for a copy, or a registry on another system.",
 )
-@with_site
+@with_selection
 def apply(
-    site: Site,
+    selection: Selection,
     dry_run: bool,
     wait: bool,
     allow_bypass: bool,
@@ -151,25 +151,26 @@ def apply(
     ignore_app_state: bool,
 ) -> None:
     """Apply the queue, if the app is closed."""
-    if ignore_app_state and not site.given:
+    if ignore_app_state and not selection.given:
         raise UserError("--ignore-app-state needs the file to be named, with --registry")
-    look: Callable[[], app.AppState] = (
-        (lambda: app.CLOSED) if ignore_app_state else site.look_for_app
-    )
-    merger = Merger(site.registries(), site.care, look, allow_bypass)
+    merger = selection.merger(allow_bypass)
+    if ignore_app_state:
+        merger = merger._replace(app_state=lambda: app.CLOSED)
     if dry_run or not merger.has_work():
         steps = merger.preview()
-        summary = f"Dry run: nothing was changed. {look()}." if dry_run else "Nothing to apply."
+        summary = "Nothing to apply."
+        if dry_run:
+            summary = f"Dry run: nothing was changed. {merger.app_state()}."
     else:
         result = _apply_once_closed(merger) if wait else merger.apply()
         steps, summary = result.steps, _summary(result)
     for line in [*steps, summary]:
         say(str(line))
     if report:
-        report.write_bytes(account_of(steps, summary).encode())
+        report.write_bytes(markdown_report(steps, summary).encode())
 
 
-def _apply_once_closed(merger: Merger) -> Result:
+def _apply_once_closed(merger: Merger) -> MergeResult:
     result = merger.apply()
     if result.app.is_worth_waiting_for:
         hint = "closing its window may leave it in the tray"
@@ -182,17 +183,17 @@ def _apply_once_closed(merger: Merger) -> Result:
     return result._replace(steps=done + result.steps)
 
 
-def _summary(result: Result) -> str:
+def _summary(result: MergeResult) -> str:
     applied = sum(step.writes for step in result.steps)
     if result.app.is_closed:
-        rejected = sum(step.verdict == Verdict.REJECT for step in result.steps)
+        rejected = sum(step.is_rejected for step in result.steps)
         queued = sum(not step.dequeues for step in result.steps)
         return f"Applied {count(applied, 'request')}; {rejected} rejected, {queued} still queued."
     if result.unconfirmed:
         effect = "a merge is unconfirmed and its requests stay queued"
     else:
         effect = f"nothing {'more ' if applied else ''}was changed and the queue is kept"
-    if result.app.out_of_sight:
+    if result.app.is_remote:
         advice = (
             "Run `claude-cron desktop apply` on the system where the app runs; "
             "or quit the app, and run it here with --ignore-app-state and --registry."
@@ -206,26 +207,27 @@ def _summary(result: Result) -> str:
 @click.argument("slug")
 @_bypass_option
 @_by_option
-@with_site
-def rollback(site: Site, slug: str, allow_bypass: bool, by: str) -> int:
+@with_selection
+def rollback(selection: Selection, slug: str, allow_bypass: bool, by: str) -> int:
     """Undo a task's latest change. Again, the one before.
 
     A change that is still queued is withdrawn. For one that was applied, the rollback is queued
     like any request, and applied at once if the app is closed.
     """
-    if request := withdraw(slug, site.registries(), site.care):
+    if request := withdraw(slug, selection.registries(), selection.queue):
         say(f"Withdrew the queued request for {slug}: {show(request.get('fields'))}")
         return 0
-    registry = home_of(slug, site.registries(), site.care)
-    with queueing(site.care, registry) as batch:
-        draft = rollback_of(slug, registry, site.care)
+    registry = selection.registry_of(slug)
+    with queueing(selection.queue, registry) as batch:
+        draft = rollback_of(slug, registry, selection.queue)
         batch.add(draft | {"requestedBy": by})
-    _say_queued(batch, f"{draft['reason']}: {difference(draft['fields'], None)}")
+    _say_queued(batch, f"{draft['reason']}: {describe_changes(draft['fields'])}")
 
-    def is_rollback(raw: Any) -> bool:  # those queued before have to go first
+    def is_rollback(raw: Any) -> bool:  # earlier rollbacks of the task have to apply first
         return text_of(raw, "taskId") == slug and bool(undone_by(raw))
 
-    result = Merger([registry], site.care, site.look_for_app, allow_bypass).apply(is_rollback)
+    merger = Merger([registry], selection.queue, selection.app_state, allow_bypass)
+    result = merger.apply(is_rollback)
     for line in [*result.steps, _summary(result)]:
         say(str(line))
-    return int(any(step.verdict == Verdict.REJECT for step in result.steps))
+    return int(any(step.is_rejected for step in result.steps))

@@ -1,4 +1,4 @@
-"""`desktop`, and those of its commands that only read."""
+"""The `desktop` group, and its commands that change nothing."""
 
 from datetime import datetime
 
@@ -6,13 +6,12 @@ import click
 
 from claude_cron.cli.common import Value, json_option, say
 from claude_cron.cli.desktop.changes import apply, create, rollback, set_
-from claude_cron.cli.desktop.common import Site, say_json, say_table, with_site
+from claude_cron.cli.desktop.common import Selection, say_json, say_table, with_selection
 from claude_cron.cli.desktop.setup import install, skill, uninstall
 from claude_cron.desktop import checks, locations
 from claude_cron.desktop.address import this_host, was_made_in
-from claude_cron.desktop.files import Json, text_of
-from claude_cron.desktop.plan import difference
-from claude_cron.desktop.registry import moment
+from claude_cron.desktop.files import Json, local_time, text_of
+from claude_cron.desktop.plan import describe_changes
 from claude_cron.model import parsers
 from claude_cron.model.text import count
 
@@ -31,25 +30,25 @@ def desktop() -> None:
 
 
 @desktop.command()
-@with_site
-def paths(site: Site) -> None:
+@with_selection
+def paths(selection: Selection) -> None:
     """Show where the tasks and the queue are."""
-    rows = [] if site.given else [("searched", root) for root in locations.data_roots()]
-    for registry in site.found:
+    rows = [] if selection.given else [("searched", root) for root in locations.data_roots()]
+    for registry in selection.found:
         rows.append((f"{registry.store} registry", registry.path))
         rows.append((f"{registry.store} prompts", registry.prompts))
-    care = site.care
-    rows += [(file.key, file.path) for file in (care.queue, care.applied, care.rejected)]
-    for what, path in [*rows, ("log", care.log)]:
+    queue = selection.queue
+    rows += [(file.key, file.path) for file in (queue.pending, queue.applied, queue.rejected)]
+    for what, path in [*rows, ("log", queue.log)]:
         say(f"{what:<17}{path}{'' if path.exists() else '  (not there)'}")
 
 
 @desktop.command("list")
 @json_option
-@with_site
-def list_(site: Site, as_json: bool) -> None:
+@with_selection
+def list_(selection: Selection, as_json: bool) -> None:
     """List the tasks of both stores."""
-    tasks = [t | {"store": r.store} for r in site.registries() for t in r.tasks().values()]
+    tasks = [t | {"store": r.store} for r in selection.registries() for t in r.tasks().values()]
     if as_json:
         say_json(tasks)
     else:
@@ -65,7 +64,7 @@ def _task_row(task: Json) -> list[object]:
         "enabled" if task.get("enabled") else "disabled",
         task.get("cronExpression") or ("once" if task.get("fireAt") else "by hand"),
         _minute(checks.next_start(task, datetime.now())),
-        _minute(moment(task.get("lastRunAt"))),
+        _minute(local_time(task.get("lastRunAt"))),
         task.get("model") or "-",
         task.get("permissionMode") or "-",
     ]
@@ -78,28 +77,29 @@ def _minute(when: datetime | None) -> str:
 @desktop.command()
 @json_option
 @click.option("--has-work", is_flag=True, help="Only exit: 0 if `apply` has work to do, else 1.")
-@with_site
-def status(site: Site, as_json: bool, has_work: bool) -> int:
+@with_selection
+def status(selection: Selection, as_json: bool, has_work: bool) -> int:
     """Show the queue, and whether the app runs."""
-    merger = site.merger()
+    merger = selection.merger()
     if has_work:
         return 0 if merger.has_work() else 1
-    state, steps, rejected = site.look_for_app(), merger.preview(), site.care.rejected.objects()
+    app = selection.app_state()
+    steps = merger.preview()
+    rejected = selection.queue.rejected.objects()
     if as_json:
         pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
-        say_json({"app": state.name, "host": this_host(), "pending": pending, "rejected": rejected})
+        say_json({"app": app.status, "host": this_host(), "pending": pending, "rejected": rejected})
         return 0
-    say(f"{state}.")
+    say(f"{app}.")
     say(f"{count(len(steps), 'request')} queued{', which would:' if steps else '.'}")
     for step in steps:
-        asked = moment(text_of(step.request, "requestedAt"))
+        asked = local_time(text_of(step.request, "requestedAt"))
         say(f"  {step}" + (f"  (queued {_minute(asked)})" if asked else ""))
     if merger.is_unfinished():
         say("A merge was cut short. The next `claude-cron desktop apply` finishes it.")
     if rejected:
-        say(
-            f"{count(len(rejected), 'request')} rejected so far; see `claude-cron desktop history`."
-        )
+        hint = "see `claude-cron desktop history`"
+        say(f"{count(len(rejected), 'request')} rejected so far; {hint}.")
     return 0
 
 
@@ -107,12 +107,12 @@ def status(site: Site, as_json: bool, has_work: bool) -> int:
 @click.argument("slug", required=False)
 @click.option("-n", "limit", type=Value(parsers.COUNT), default="20", help="How many. Default: 20.")
 @json_option
-@with_site
-def history(site: Site, slug: str | None, limit: int, as_json: bool) -> None:
+@with_selection
+def history(selection: Selection, slug: str | None, limit: int, as_json: bool) -> None:
     """List applied and rejected requests."""
-    entries = site.care.applied.objects() + site.care.rejected.objects()
-    if site.given or site.store:
-        entries = [e for e in entries if any(was_made_in(e, r) for r in site.found)]
+    entries = selection.queue.applied.objects() + selection.queue.rejected.objects()
+    if selection.given or selection.store:
+        entries = [e for e in entries if any(was_made_in(e, r) for r in selection.found)]
     entries = sorted((e for e in entries if slug in (None, e.get("taskId"))), key=_when)[-limit:]
     if as_json:
         say_json(entries)
@@ -125,18 +125,19 @@ def _when(entry: Json) -> str:
     return text_of(entry, "appliedAt") or text_of(entry, "rejectedAt")
 
 
+def _object_at(entry: Json, key: str) -> Json:
+    return entry[key] if isinstance(entry.get(key), dict) else {}
+
+
 def _history_row(entry: Json) -> list[str]:
-    fields, before = (
-        value if isinstance(value := entry.get(key), dict) else {}
-        for key in ("fields", "previousValues")
-    )
+    fields, before = _object_at(entry, "fields"), _object_at(entry, "previousValues")
     if because := text_of(entry, "rejectedBecause"):
         what = f"rejected: {because}"
     else:
-        what = ("" if before else "created: ") + difference(fields, before)
+        what = ("" if before else "created: ") + describe_changes(fields, before)
     reason = text_of(entry, "reason")
     return [
-        _minute(moment(_when(entry))),
+        _minute(local_time(_when(entry))),
         text_of(entry, "taskId"),
         text_of(entry, "requestedBy"),
         f"{what} ({reason})" if reason else what,
@@ -145,15 +146,16 @@ def _history_row(entry: Json) -> list[str]:
 
 @desktop.command()
 @json_option
-@with_site
-def check(site: Site, as_json: bool) -> int:
+@with_selection
+def check(selection: Selection, as_json: bool) -> int:
     """Find broken, overdue and crowded tasks.
 
     Also prompts without a task, and requests that are stuck. Exits 1 if there is anything.
     """
-    findings = list(checks.examine(site.registries(), site.merger().preview(), datetime.now()))
+    steps = selection.merger().preview()
+    problems = list(checks.examine(selection.registries(), steps, datetime.now()))
     if as_json:
-        say_json([finding._asdict() for finding in findings])
+        say_json([problem._asdict() for problem in problems])
     else:
-        say_table(["TASK", "PROBLEM", "DETAIL"], findings, "No problems found.")
-    return 1 if findings else 0
+        say_table(["TASK", "PROBLEM", "DETAIL"], problems, "No problems found.")
+    return 1 if problems else 0

@@ -13,7 +13,7 @@ from string import Template
 import click
 
 from claude_cron.cli.common import Value, base_option, say
-from claude_cron.cli.desktop.common import Site, with_site
+from claude_cron.cli.desktop.common import Selection, with_selection
 from claude_cron.desktop import locations, windows
 from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import replace
@@ -36,19 +36,19 @@ _print_option = click.option("--print", "only_print", is_flag=True, help="Show i
 @click.command()
 @_print_option
 @click.option("--force", is_flag=True, help="Replace a copy that differs.")
-@with_site
-def skill(site: Site, only_print: bool, force: bool) -> None:
+@with_selection
+def skill(selection: Selection, only_print: bool, force: bool) -> None:
     """Install a skill for maintenance tasks."""
     template = files("claude_cron.desktop").joinpath("skill.md").read_text("utf-8")
-    flags = (subprocess.list2cmdline if ON_WINDOWS else shlex.join)(site.flags())
+    flags = (subprocess.list2cmdline if ON_WINDOWS else shlex.join)(selection.flags())
     text = Template(template).substitute(
-        care=site.care.folder, flags=flags, host=json.dumps(this_host())
+        care=selection.queue.folder, flags=flags, host=json.dumps(this_host())
     )
     if only_print:
         say(text.rstrip())
         return
     # Cowork sees only granted folders, and the care folder may be synced between machines.
-    guide = site.care.folder / "GUIDE-{}.md".format(re.sub(r"\W", "-", this_host()))
+    guide = selection.queue.folder / "GUIDE-{}.md".format(re.sub(r"\W", "-", this_host()))
     paths = [locations.claude_config() / "skills/desktop-task-care/SKILL.md", guide]
     for path in paths:
         if not force and path.exists() and path.read_bytes() != text.encode():
@@ -69,16 +69,16 @@ def skill(site: Site, only_print: bool, force: bool) -> None:
 @_name_option
 @_print_option
 @base_option
-@with_site
-def install(site: Site, every: float, name: str, only_print: bool, base: Path) -> None:
+@with_selection
+def install(selection: Selection, every: float, name: str, only_print: bool, base: Path) -> None:
     """Apply the queue in the background.
 
     Whenever the app quits: by a job of our daemon, or on Windows by a task without a window.
     """
-    site.registries()  # any choice has to be made now
-    if (state := site.look_for_app()).out_of_sight:
+    selection.registries()  # any choice has to be made now
+    if (state := selection.app_state()).is_remote:
         raise UserError(f"{state}; install on the system where the app runs")
-    apply = [*_APPLY, *site.flags()]
+    apply = [*_APPLY, *selection.flags()]
     if ON_WINDOWS:
         definition = windows.task_definition(apply, every)
         if only_print:
@@ -92,7 +92,7 @@ def install(site: Site, every: float, name: str, only_print: bool, base: Path) -
         "every": f"{every:.10g}s",
         "from_end": True,  # a run lasts until the app quits
         "enabled_if": shlex.join(
-            [sys.executable, *_DESKTOP, "status", "--has-work", *site.flags()]
+            [sys.executable, *_DESKTOP, "status", "--has-work", *selection.flags()]
         ),
         "env": {key: os.environ[key] for key in _SETTINGS if key in os.environ} or None,
     }
@@ -111,8 +111,8 @@ def install(site: Site, every: float, name: str, only_print: bool, base: Path) -
 @click.command()
 @_name_option
 @base_option
-@with_site
-def uninstall(site: Site, name: str, base: Path) -> None:
+@with_selection
+def uninstall(selection: Selection, name: str, base: Path) -> None:
     """Stop applying the queue in the background."""
     if ON_WINDOWS:
         _require_ours(name, windows.registered(name))
@@ -123,7 +123,7 @@ def uninstall(site: Site, name: str, base: Path) -> None:
 
         _require_ours(name, JobFiles(base).get(name).path.read_text("utf-8", "replace"))
         remove_job(name, base)
-    say(f"The queue in {site.care.folder} is kept.")
+    say(f"The queue in {selection.queue.folder} is kept.")
 
 
 def _require_ours(name: str, definition: str | None) -> None:
