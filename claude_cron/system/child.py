@@ -9,7 +9,7 @@ from typing import Any, Protocol, cast
 
 import pexpect
 
-from claude_cron.system.escapes import identity, split_unfinished
+from claude_cron.system.escapes import query_replies, split_unfinished
 from claude_cron.system.processes import EXIT_TIMEOUT, end_group
 from claude_cron.system.reactor import Outbox, Reactor
 from claude_cron.system.screen import Screen
@@ -103,6 +103,6 @@ class Child:
         if self._viewer:
             self._viewer.show(output)
         else:
-            self.send(identity(output))
+            self.send(query_replies(output))
         self.screen.feed(output)
         self.output_at = monotonic()

@@ -1,4 +1,4 @@
-"""The environment variables by which a run's processes are known."""
+"""The environment variables that mark a process as started by a run."""
 
 import os
 

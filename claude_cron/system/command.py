@@ -10,7 +10,7 @@ from typing import NamedTuple
 from claude_cron.system.processes import end_group, end_with_parent
 from claude_cron.system.reactor import Reactor
 
-KEPT_BYTES = 1 << 20
+_MAX_OUTPUT_BYTES = 1 << 20
 
 
 class CommandResult(NamedTuple):
@@ -35,7 +35,7 @@ class Shell:
 
     def __init__(self, reactor: Reactor, cwd: str, env: dict[str, str]) -> None:
         self.reactor, self.cwd, self.env = reactor, cwd, env
-        self._heard_at = 0.0
+        self._output_at = 0.0
 
     def run(self, script: str, timeout: float = math.inf) -> CommandResult:
         """Run a line of shell, and collect both its output streams."""
@@ -43,7 +43,7 @@ class Shell:
 
         def keep(data: bytes) -> None:
             kept.extend(data)
-            del kept[:-KEPT_BYTES]
+            del kept[:-_MAX_OUTPUT_BYTES]
 
         status = self.stream(["/bin/sh", "-c", script], keep, timeout=timeout)
         return CommandResult(status, kept.decode(errors="replace"))
@@ -60,7 +60,7 @@ class Shell:
         stdin: int = subprocess.DEVNULL,
         give_up: Callable[[], object] = lambda: False,
     ) -> int | None:
-        """The command's exit status, or None if it took too long, was silent, or we gave up."""
+        """Returns the exit status, or None after `timeout`, `silence` or a true `give_up()`."""
         process = subprocess.Popen(
             command,
             cwd=self.cwd,
@@ -75,9 +75,10 @@ class Shell:
         pipes = [(process.stdout, on_output), (process.stderr, on_errors)]
         readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
         try:
-            deadline, self._heard_at = monotonic() + timeout, monotonic()
+            self._output_at = monotonic()
+            deadline = self._output_at + timeout
             while process.returncode is None and not give_up():
-                if (left := min(deadline, self._heard_at + silence) - monotonic()) <= 0:
+                if (left := min(deadline, self._output_at + silence) - monotonic()) <= 0:
                     break
                 self.reactor.step(left)
             return process.returncode
@@ -93,7 +94,7 @@ class Shell:
     def _reader(self, fd: int, deliver: Callable[[bytes], None]) -> Callable[[], None]:
         def read() -> None:
             if data := self.reactor.read(fd):
-                self._heard_at = monotonic()
+                self._output_at = monotonic()
                 deliver(data)
 
         os.set_blocking(fd, False)

@@ -1,7 +1,6 @@
-"""pyte, taught the parts of a modern terminal that it lacks, and spared those it trips over."""
+"""pyte, with the modern sequences that it lacks added, and those that it mishandles removed."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import count
 
@@ -15,8 +14,8 @@ _IGNORED = re.compile(
     r"|\x1b\[[0-?]*[ -/]+[@-~]"
     r"|\x1b(?:[P_^X]|\](?![02];))[^\x07\x1b]*(?:\x07|\x1b\\)"  # strings, other than titles
 )
-# What pyte lacks. And a move to a column with the word after it, of which most output consists.
-_OWN = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST]|[1-9]\d{0,3}G[ -~]*)")
+# What pyte lacks; and, for speed, a move to a column plus the word after it, which is most output.
+_HANDLED_HERE = re.compile(r"\x1b\[(\?1049[hl]|\d{0,4}[ST]|[1-9]\d{0,3}G[ -~]*)")
 _CELLS = {chr(code): Char(chr(code)) for code in range(128)}
 
 
@@ -24,10 +23,10 @@ class Emulator(pyte.Screen):
     def __init__(self, rows: int, columns: int) -> None:
         super().__init__(columns, rows)
         self._stream = pyte.Stream(self)
-        self._behind: tuple[list[str], int, int] | None = None
+        self._main_screen: tuple[list[str], int, int] | None = None
 
     def feed(self, output: str) -> None:
-        for index, piece in enumerate(_OWN.split(_IGNORED.sub("", output))):
+        for index, piece in enumerate(_HANDLED_HERE.split(_IGNORED.sub("", output))):
             if not piece:
                 continue
             if index % 2 == 0:
@@ -38,7 +37,7 @@ class Emulator(pyte.Screen):
                 self.cursor.x = min(int(column), self.columns) - 1
                 self.draw(word)
             elif piece.startswith("?"):
-                self._switch(alternate=piece.endswith("h"))
+                self._switch_screen(alternate=piece.endswith("h"))
             else:
                 self._scroll(int(piece[:-1] or 1), up=piece.endswith("S"))
 
@@ -52,7 +51,7 @@ class Emulator(pyte.Screen):
 
     @property
     def is_alternate(self) -> bool:
-        return self._behind is not None
+        return self._main_screen is not None
 
     def text(self) -> list[str]:
         return [self._row(y) for y in range(self.lines)]
@@ -72,18 +71,20 @@ class Emulator(pyte.Screen):
 
     def _scroll(self, amount: int, up: bool) -> None:
         top, bottom = self.margins or Margins(0, self.lines - 1)
-        row, self.cursor.y = self.cursor.y, bottom if up else top
-        move: Callable[[], None] = self.index if up else self.reverse_index
+        row = self.cursor.y
+        self.cursor.y = bottom if up else top
+        move = self.index if up else self.reverse_index
         for _ in range(min(amount, self.lines)):
             move()
         self.cursor.y = row
 
-    def _switch(self, alternate: bool) -> None:
+    def _switch_screen(self, alternate: bool) -> None:
         if alternate:
-            self._behind = self._behind or (self.text(), self.cursor.x, self.cursor.y)
+            self._main_screen = self._main_screen or (self.text(), self.cursor.x, self.cursor.y)
             self.buffer.clear()
-        elif self._behind:
-            (lines, x, y), self._behind = self._behind, None
+        elif self._main_screen:
+            lines, x, y = self._main_screen
+            self._main_screen = None
             self.buffer.clear()
             for row, line in enumerate(lines[: self.lines]):
                 self.cursor_position(row + 1, 1)

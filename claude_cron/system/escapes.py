@@ -1,4 +1,4 @@
-"""Where terminal output may be cut, and what the keyboard's bytes mean."""
+"""Escape sequences: splitting output between them, answering queries, and decoding keys."""
 
 import re
 
@@ -27,8 +27,8 @@ def split_unfinished(data: bytes) -> tuple[bytes, bytes]:
     return (data[: match.start()], data[match.start() :]) if match else (data, b"")
 
 
-def identity(output: bytes) -> bytes:
-    """What a terminal would answer if the output asks what it is. Programs wait for that."""
+def query_replies(output: bytes) -> bytes:
+    """A terminal's reply to each device-attributes query in the output. Programs wait for it."""
     return b"\x1b[?62;22c" * output.count(b"\x1b[c")
 
 

@@ -1,4 +1,4 @@
-"""A whole screen of text that keeps itself up to date."""
+"""A full-screen view that redraws itself, like watch(1)."""
 
 import math
 import os
@@ -14,7 +14,7 @@ from time import monotonic
 from claude_cron.model.errors import UserError
 from claude_cron.system.reactor import Reactor, Stop, StopSource
 
-REFRESH = 1
+_REFRESH_SECONDS = 1
 # The alternate screen, with no cursor, and no wrapping for a line with wide characters in it.
 _ENTER, _LEAVE = "\x1b[?1049h\x1b[?25l\x1b[?7l", "\x1b[?7h\x1b[?25h\x1b[?1049l"
 
@@ -30,29 +30,31 @@ def keep_showing(frame: Callable[[int, int], list[str]]) -> None:
             reactor.stop(StopSource.QUIT_KEY)
 
     def draw() -> None:
-        began, (columns, rows) = monotonic(), shutil.get_terminal_size()
+        began = monotonic()
+        columns, rows = shutil.get_terminal_size()
         lines = [*frame(rows, columns), *[""] * rows][:rows]
         _write("\x1b[H\x1b[K" + "\r\n\x1b[K".join(lines))
-        # However much there is to look at, looking takes no more than a fifth of a core.
-        reactor.after(max(REFRESH, 4 * (monotonic() - began)), draw)
+        # Slow frames are spaced out, so that drawing takes at most a fifth of a core.
+        reactor.after(max(_REFRESH_SECONDS, 4 * (monotonic() - began)), draw)
 
     def suspend() -> None:
         screen.close()
         os.kill(os.getpid(), signal.SIGSTOP)
-        screen.enter_context(_whole_screen())
+        screen.enter_context(_alternate_screen())
         draw()
 
     reactor.on_readable(0, read_keys)
     reactor.on_signal(signal.SIGWINCH, draw)
     reactor.on_signal(signal.SIGTSTP, suspend)
     with suppress(Stop), ExitStack() as screen:
-        screen.enter_context(_whole_screen())
+        screen.enter_context(_alternate_screen())
         draw()
-        reactor.wait(bool, math.inf)
+        while True:
+            reactor.step(math.inf)
 
 
 @contextmanager
-def _whole_screen() -> Iterator[None]:
+def _alternate_screen() -> Iterator[None]:
     cooked = termios.tcgetattr(0)
     tty.setcbreak(0)
     try:

@@ -19,16 +19,16 @@ _CTRL_C, _CTRL_Z = b"\x03", b"\x1a"
 _WHOLE_SCREEN_SCROLLS = re.compile(rb"\x1b\[(\d*);?r")
 _MAY_ERASE_OUR_ROW = re.compile(rb"\x1b\[(?:[023]?J|\?1049[hl])")
 _SWITCH_SCREEN = re.compile(rb"\x1b\[\?1049([hl])")
-_CONCERNS_US = re.compile(rb"\x1b\[[\d;]*+(?:[rJ]|\?1049)")  # any of those, in one pass
+_NEEDS_HANDLING = re.compile(rb"\x1b\[[\d;]*+(?:[rJ]|\?1049)")  # any of those, in one pass
 # Every mode that a full-screen program may have left on.
 _PLAIN_KEYS = b"\x1b[<99u\x1b[>4m"
 _PLAIN_MODES = b"".join(
     b"\x1b[?%dl" % mode for mode in (1000, 1002, 1003, 1004, 1006, 1016, 2004, 2026, 2031)
 )
-_MOST_PENDING = 4 << 20
+_MAX_PENDING_BYTES = 4 << 20
 
 
-class Shown(Protocol):
+class ChildTerminal(Protocol):
     def send(self, keys: bytes) -> None: ...
     def resize(self, rows: int, columns: int) -> None: ...
 
@@ -45,11 +45,11 @@ class Mirror:
     def __init__(self, reactor: Reactor, fd: int) -> None:
         self._reactor, self._fd = reactor, fd
         self._out = Outbox(reactor, fd)
-        self._child: Shown | None = None
+        self._child: ChildTerminal | None = None
         self._alternate = False
         self._status = ""
         self._unprinted: deque[str] = deque(maxlen=500)
-        self._held: bytearray | None = None
+        self._held_keys: bytearray | None = None
         self._last_keys = b""
         self.typed_at = -math.inf
         self._measure()
@@ -73,22 +73,24 @@ class Mirror:
             self._unprinted.append(text)
         else:
             self._out.write(b"\r\x1b[K" + text.replace("\n", "\r\n").encode() + b"\r\n")
-            self._paint()
+            self._draw_status()
 
     def set_status(self, line: str) -> None:
         if line != self._status:
             self._status = line
-            self._paint()
+            self._draw_status()
 
-    def attach(self, child: Shown) -> None:
+    def attach(self, child: ChildTerminal) -> None:
         self._child = child
         self._out.write(b"\r\x1b[K")
         self._reserve_row()
 
     def show(self, output: bytes) -> None:
-        if len(self._out.pending) > _MOST_PENDING:  # the terminal has stalled; the loop must not
+        if (
+            len(self._out.pending) > _MAX_PENDING_BYTES
+        ):  # the terminal has stalled; the loop must not
             return
-        if not _CONCERNS_US.search(output):
+        if not _NEEDS_HANDLING.search(output):
             self._out.write(output)
             return
         if switches := _SWITCH_SCREEN.findall(output):
@@ -98,26 +100,26 @@ class Mirror:
         if switches:
             self._out.write(self._margins())
         if _MAY_ERASE_OUR_ROW.search(output):
-            self._paint()
+            self._draw_status()
 
     def hold_keys(self, held: bool) -> None:
-        """Keep back what the person types, while we type."""
+        """Buffer the user's keys while we type to the child, and send them afterwards."""
         if held:
-            self._held = self._held or bytearray()
+            self._held_keys = self._held_keys or bytearray()
         else:
-            keys, self._held = self._held, None
+            keys, self._held_keys = self._held_keys, None
             if keys and self._child:
                 self._child.send(bytes(keys))
 
     def detach(self) -> None:
-        self._child = self._held = None
+        self._child = self._held_keys = None
         leave = b"\x1b[?1049l" + _PLAIN_KEYS if self._alternate else b""
         self._alternate = False
         self._out.write(_PLAIN_KEYS + _PLAIN_MODES + leave)
         self._out.write(b"\x1b7\x1b[r\x1b8\x1b[0m\x1b[?25h\x1b]0;\x07\r\x1b[J")
         while self._unprinted:
             self.print(self._unprinted.popleft())
-        self._paint()
+        self._draw_status()
 
     def close(self) -> None:
         self.set_status("")
@@ -126,11 +128,11 @@ class Mirror:
             termios.tcflush(self._fd, termios.TCIFLUSH)
             termios.tcsetattr(self._fd, termios.TCSANOW, self._cooked)
 
-    def _paint(self) -> None:
+    def _draw_status(self) -> None:
         # Without wrapping, the last column shows whatever is written last.
-        text = self._status + "…" * (len(printable(self._status)) > self._columns)
+        text = f"{self._status}…" if len(printable(self._status)) > self._columns else self._status
         line = b"\x1b[0m\x1b[2K\x1b[?7l%b\x1b[0m\x1b[?7h" % text.encode()
-        if len(self._out.pending) <= _MOST_PENDING:
+        if len(self._out.pending) <= _MAX_PENDING_BYTES:
             row = b"\x1b7\x1b[%d;1H%b\x1b8" % (self._rows, line)
             self._out.write(row if self._child else b"\r" + line)
 
@@ -139,7 +141,7 @@ class Mirror:
 
     def _reserve_row(self) -> None:
         self._out.write(b"\x1bD\x1b[A" + self._margins())  # moves the cursor off the last row
-        self._paint()
+        self._draw_status()
 
     def _measure(self) -> None:
         columns, rows = os.get_terminal_size(self._fd)
@@ -166,7 +168,7 @@ class Mirror:
         data = plain_controls(data, b"z").replace(_CTRL_Z, b"")
         if is_typing(data):
             self.typed_at = monotonic()
-        if self._held is not None:
-            self._held += data
+        if self._held_keys is not None:
+            self._held_keys += data
         elif self._child:
             self._child.send(data)

@@ -1,7 +1,7 @@
-"""What among a run's processes may be the user's, because they use a server that the run started.
+"""Which of a run's processes may be the user's, in a tmux or screen that the run started.
 
-What the user opens in such a tmux or screen descends from the run, and has its environment. Nothing
-says who opened it. So all that is inside counts as the user's, unless it is sure to be the run's.
+What the user opens there descends from the run and has its environment, and nothing says who opened
+it. So everything inside counts as the user's, unless it is certainly the run's.
 """
 
 import os
@@ -18,29 +18,29 @@ from claude_cron.system.child_env import MULTIPLEXER_VARIABLES, OUTER_MULTIPLEXE
 _TERMINAL_DEVICE = re.compile(r"/dev/(pts/|tty)\d+")
 
 
-def in_users_hands(processes: set[Process]) -> set[Process]:
+def used_by_user(processes: set[Process]) -> set[Process]:
     """Those of the processes that the user may have started, or be using."""
     theirs: set[Process] = set()
     inside_servers: set[Process] = set()
     for process in processes:
         terminals = _terminals(process)
         if _has_client(process, terminals):
-            theirs |= _family(process)
+            theirs |= _with_descendants(process)
         elif terminals:
-            inside_servers |= _family(process)
+            inside_servers |= _with_descendants(process)
             own = _first_command(process, terminals)
             if not own.issuperset(terminals):
-                theirs |= _family(process) - own
-    # What the user has detached in there has lost its parent, and is known by where it came from.
+                theirs |= _with_descendants(process) - own
+    # A process that the user detached has lost its parent, but keeps its session or environment.
     sessions = {_session(each) for each in theirs} - {None}
     for process in processes - inside_servers:
         if _session(process) in sessions or _came_from_multiplexer(process):
-            theirs |= _family(process)
+            theirs |= _with_descendants(process)
     return theirs
 
 
 def _terminals(server: Process) -> list[Process]:
-    """The first process on each terminal that it offers to others, oldest first."""
+    """The first process on each of the server's terminals, oldest first."""
     leaders = []
     with suppress(psutil.Error):
         for child in server.children():
@@ -66,7 +66,7 @@ def _first_command(server: Process, terminals: list[Process]) -> set[Process]:
         command = " ".join(words[2:] if words[1:2] == ["-c"] else words)
         has_arguments = any(not word.startswith("-") for word in command.split()[1:])
         if has_arguments and command in " ".join(server.cmdline()):
-            return _family(terminals[0])
+            return _with_descendants(terminals[0])
     return set()
 
 
@@ -89,7 +89,7 @@ def _has_client(server: Process, terminals: list[Process]) -> bool:
 
 
 def _came_from_multiplexer(process: Process) -> bool:
-    """Whether it was started inside one, other than the one in which we were started."""
+    """Whether it was started inside a multiplexer other than the one that we run in."""
     env: Mapping[str, str] = {}
     with suppress(psutil.Error):
         env = process.environ()
@@ -97,7 +97,7 @@ def _came_from_multiplexer(process: Process) -> bool:
     return any(env.get(name, "") not in outer for name in MULTIPLEXER_VARIABLES)
 
 
-def _family(process: Process) -> set[Process]:
+def _with_descendants(process: Process) -> set[Process]:
     with suppress(psutil.Error):
         return {process, *process.children(recursive=True)}
     return set()

@@ -1,4 +1,4 @@
-"""Ending what we started, all of it, and nothing else."""
+"""Ending every process that we started, and no other."""
 
 import os
 import signal
@@ -14,16 +14,16 @@ if TYPE_CHECKING:
     from psutil import Process
 
 EXIT_TIMEOUT = 3  # from SIGTERM to SIGKILL
-LAST_MOMENT = 0.2  # for what is on its way out by itself
-_MOST_ROUNDS = 5
+_GRACE_SECONDS = 0.2  # for processes that are already exiting
+_MAX_ROUNDS = 5
 # Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
 _HELPER_VARIABLE = "CLAUDE_PROJECT_DIR"
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _LINUX = sys.platform == "linux"
 
 
-def end_group(reactor: Reactor, group: int, patience: float = EXIT_TIMEOUT) -> None:
-    """End a process group: politely if it lets us."""
+def end_group(reactor: Reactor, group: int, timeout: float = EXIT_TIMEOUT) -> None:
+    """End a process group with SIGTERM, and with SIGKILL after the timeout."""
 
     def send(number: int) -> bool:
         with suppress(ProcessLookupError, PermissionError):
@@ -33,7 +33,7 @@ def end_group(reactor: Reactor, group: int, patience: float = EXIT_TIMEOUT) -> N
 
     send(signal.SIGTERM)
     send(signal.SIGCONT)
-    if not reactor.wind_down(lambda: not send(0), patience):
+    if not reactor.wind_down(lambda: not send(0), timeout):
         send(signal.SIGKILL)
         reactor.wind_down(lambda: not send(0), 1)
 
@@ -51,10 +51,10 @@ def _prctl(option: int, value: int) -> None:
 
 
 class ProcessTree:
-    """Our descendants, wherever they go.
+    """Our descendants, including those that have detached.
 
     Each inherits a mark in its environment. On Linux we also adopt the orphans among them, which
-    finds those that shed the mark, and shows at a glance when there are none.
+    finds those that drop the mark, and makes it cheap to tell that there are none.
     """
 
     def __init__(self, reactor: Reactor, mark: str, keep: bool = False) -> None:
@@ -66,9 +66,9 @@ class ProcessTree:
             _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
     def end(self, spare: Collection[int | None]) -> list[str]:
-        """End them all, except those children, what is still beneath them, and the user's.
+        """End all of them, except the children in `spare`, their descendants, and the user's.
 
-        Returns the names of the programs that it has ended, less Claude Code's own helpers.
+        Returns the names of the programs that were ended, less Claude Code's hooks and MCP servers.
         """
         if self._keep or (_LINUX and not self._reactor.reap()):
             return []
@@ -76,17 +76,17 @@ class ProcessTree:
 
     def _find(self, spare: Collection[int | None]) -> set["Process"]:
         spared = {each for each in _children() if each.pid in spare} | self._inherited
-        found = set(_children(recursive=True)) if _LINUX else marked(self._mark)
+        found = set(_children(recursive=True)) if _LINUX else _find_marked(self._mark)
         found -= spared.union(*(_children(each, recursive=True) for each in spared))
         return {each for each in found if not _shares_our_session(each)}
 
 
 def end_marked(reactor: Reactor, mark: str) -> None:
-    """End what an earlier process, now dead, left behind."""
-    _end_all(reactor, lambda: marked(mark))
+    """End the processes with this mark, which an earlier process left behind when it died."""
+    _end_all(reactor, lambda: _find_marked(mark))
 
 
-def marked(mark: str) -> set["Process"]:
+def _find_marked(mark: str) -> set["Process"]:
     import psutil
 
     found = set()
@@ -99,28 +99,29 @@ def marked(mark: str) -> set["Process"]:
 
 
 def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
-    """Returns the names of those that the user may miss."""
+    """End what `find` returns, and return the names to report to the user."""
     import psutil
 
-    from claude_cron.system.multiplexers import in_users_hands
+    from claude_cron.system.multiplexers import used_by_user
 
     names: set[str] = set()
-    asked: set[Process] = set()
+    signalled: set[Process] = set()
     if processes := _living(find()):
-        processes -= in_users_hands(processes)
-        reactor.wind_down(lambda: not _living(processes), LAST_MOMENT)
+        processes -= used_by_user(processes)
+        reactor.wind_down(lambda: not _living(processes), _GRACE_SECONDS)
         # More rounds, for those that were forked meanwhile, and servers whose clients are now gone.
-        for number in range(_MOST_ROUNDS):
+        for number in range(_MAX_ROUNDS):
             processes = _living(find())
-            if not (processes := processes - (in_users_hands(processes) - asked)):
+            processes -= used_by_user(processes) - signalled
+            if not processes:
                 break
-            names.update(filter(None, map(_name_to_report, processes - asked)))
+            names.update(filter(None, map(_name_to_report, processes - signalled)))
             for process in processes:
-                is_polite = process not in asked and number < 2
+                must_kill = process in signalled or number >= 2
                 with suppress(psutil.Error):
-                    process.send_signal(signal.SIGTERM if is_polite else signal.SIGKILL)
-            asked.update(processes)
-            reactor.wind_down(lambda: not _living(asked), 1)
+                    process.send_signal(signal.SIGKILL if must_kill else signal.SIGTERM)
+            signalled.update(processes)
+            reactor.wind_down(lambda: not _living(signalled), 1)
     reactor.reap()
     return sorted(names)
 
@@ -137,7 +138,7 @@ def _living(processes: set["Process"]) -> set["Process"]:
 
 
 def _name_to_report(process: "Process") -> str | None:
-    """Without its arguments, which may hold a secret."""
+    """The program's name, without arguments that may hold a secret. None for a hook or server."""
     import psutil
 
     with suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""What a program has drawn. Output is parsed only when somebody looks."""
+"""The text that a program has drawn. Its output is parsed only when the text is read."""
 
 import re
 from functools import cached_property
@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from claude_cron.system.emulator import Emulator
 
-_MOST_UNPARSED = 4096  # little enough that catching up delays no keystroke
-_MOST_SKIPPABLE = 1 << 20  # on the alternate screen, where an erase may yet spare us all of it
+_MAX_UNPARSED = 4096  # little enough that catching up delays no keystroke
+_MAX_SKIPPABLE = 1 << 20  # on the alternate screen, where an erase makes earlier output moot
 _ERASE = b"\x1b[2J\x1b[H"
 _OUTLASTS_ERASE = re.compile(rb"\x1b(?:\][02];[^\x07\x1b]*\x07|\[\?(?:7|1049)[hl]|\[[\d;]*r)")
 
@@ -27,23 +27,23 @@ class Screen:
         if self._is_alternate and _ERASE in data:
             end = self._unparsed.rfind(_ERASE)
             self._unparsed[:end] = b"".join(_OUTLASTS_ERASE.findall(self._unparsed, 0, end))
-        if len(self._unparsed) > (_MOST_SKIPPABLE if self._is_alternate else _MOST_UNPARSED):
-            self._caught_up()
+        if len(self._unparsed) > (_MAX_SKIPPABLE if self._is_alternate else _MAX_UNPARSED):
+            self._parsed()
 
     @property
     def backlog(self) -> int:
         return len(self._unparsed)
 
     def resize(self, rows: int, columns: int) -> None:
-        self._caught_up().resize(rows, columns)
+        self._parsed().resize(rows, columns)
 
     @property
     def lines(self) -> list[str]:
-        return self._caught_up().text()
+        return self._parsed().text()
 
     @property
     def title(self) -> str:
-        return self._caught_up().title
+        return self._parsed().title
 
     @cached_property
     def _emulator(self) -> "Emulator":
@@ -51,7 +51,7 @@ class Screen:
 
         return Emulator(*self._size)
 
-    def _caught_up(self) -> "Emulator":
+    def _parsed(self) -> "Emulator":
         if self._unparsed:
             self._emulator.feed(self._unparsed.decode(errors="replace"))
             self._unparsed.clear()
