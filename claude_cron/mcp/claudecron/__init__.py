@@ -1,1 +1,1 @@
-"""A task is a job in claudecron's JSON. These modules translate; only job files are stored."""
+"""Translation between claudecron's task JSON and job files. Only the job files are stored."""

@@ -1,4 +1,4 @@
-"""In claudecron only the work itself is done in `cwd`; all else is in the server's folder."""
+"""Fixing an imported task's relative paths, which claudecron resolves in its server's folder."""
 
 import re
 from shlex import quote
@@ -10,8 +10,9 @@ from claude_cron.mcp.claudecron.to_job import within
 
 
 def anchor(task: Task, folder: str) -> list[str]:
-    """Tie the task's paths and conditions to the folder. Returns those that are now plain gates."""
-    conditions, enter = task.conditions, f"cd {quote(folder)} || exit; "
+    """Tie the task's paths and conditions to the folder. Returns extra `enabled_if` lines."""
+    conditions = task.conditions
+    enter = f"cd {quote(folder)} || exit; "
     if path := conditions.only_if_file_exists:
         conditions.only_if_file_exists = within(folder, path)
     if path := conditions.skip_if_file_exists:
@@ -27,5 +28,6 @@ def anchor(task: Task, folder: str) -> list[str]:
     for handler in *task.on_success, *task.on_failure:
         if isinstance(handler, schema.FileHandler):
             handler.path = within(folder, handler.path)
-    asks_git, conditions.only_if_git_dirty = conditions.only_if_git_dirty, None
-    return [enter + GIT_DIRTY] if asks_git else []
+    gates = [enter + GIT_DIRTY] if conditions.only_if_git_dirty else []
+    conditions.only_if_git_dirty = None
+    return gates

@@ -1,4 +1,4 @@
-"""Where claudecron reads the same text in another way: cron lines, patterns, model names."""
+"""Translating what claudecron reads differently: cron lines, patterns and model names."""
 
 import re
 from collections.abc import Callable
@@ -18,12 +18,13 @@ _PATTERN_PIECE = re.compile(r"\\k<(\w+)>|\\.|\[(?:\\.|[^\]\\])*\]|\(\?<(?![=!])"
 
 
 def our_cron(line: str, either_day: bool = False) -> str:
-    """There, a step keeps the values that it divides, and day and weekday must both match."""
+    """In claudecron a step keeps the values it divides, and day and weekday must both match."""
 
     def from_a_multiple(values: range) -> str:
         return f"{values.start + -values.start % values.step}-{values.stop - 1}/{values.step}"
 
-    if not (fields := _fields(_LONG_NAME.sub(lambda name: name[0][:3], line), from_a_multiple)):
+    abbreviated = _LONG_NAME.sub(lambda name: name[0][:3], line)
+    if not (fields := _fields(abbreviated, from_a_multiple)):
         return line
     if _has_both_days(fields) and not either_day:
         fields[-1] = "+" + fields[-1]
@@ -38,7 +39,7 @@ def their_cron(line: str) -> tuple[str, bool]:
 
 
 def _fields(line: str, respell: Callable[[range], str]) -> list[str]:
-    """With the steps respelled that the two read differently. None in a form that only we have."""
+    """The line's fields, with steps respelled where needed. Empty if claudecron lacks its form."""
     fields = line.split()
     if len(fields) not in (5, 6) or line.startswith(("@", "TZ=", "CRON_TZ=")):
         return []

@@ -1,4 +1,4 @@
-"""A job, as a task. Whatever task JSON has no word for stays in the file alone."""
+"""Converting a job into a task. Fields that a task cannot express are left out."""
 
 import json
 import re
@@ -41,7 +41,7 @@ def from_job(job: Job) -> Json:
 
 
 def trigger(job: Job) -> Json:
-    """The first, if the job has several."""
+    """The job's trigger, or its first if it has several."""
     found: Json = {"type": "manual"}
     if job.schedule:
         cron, either_day = dialect.their_cron(job.schedule)
@@ -53,7 +53,7 @@ def trigger(job: Job) -> Json:
     if job.at:
         return {"type": "once", "at": job.at}
     if job.watch:
-        found = {"type": "file_watch", **_place(job.watch)}
+        found = {"type": "file_watch", **_watched_path(job.watch)}
     elif hook := job.hook:
         lists = {"tool_names": hook.tools, "source": hook.source, "subagent_names": hook.agents}
         conditions = {key: list(names) for key, names in lists.items()}
@@ -95,7 +95,7 @@ def _config(job: Job, flags: dict[str, str]) -> Json:
     }
 
 
-def _place(globs: tuple[str, ...]) -> Json:
+def _watched_path(globs: tuple[str, ...]) -> Json:
     if len(globs) == 2 and (dotless := re.fullmatch(r"!(.*)/\*\*/\.\*", globs[1])):
         if globs[0].rstrip("/") == dotless[1]:
             return {"path": globs[0]}
@@ -123,9 +123,8 @@ def _handlers(job: Job, occasion: str) -> Iterator[Json]:
             how = {"append": target.append, "format": target.format}
             yield {"type": "file", "path": target.address, **how}
         elif target.kind is TargetKind.WEBHOOK:
-            yield filled(
-                {"type": "webhook", "url": target.address, "headers": dict(target.headers)}
-            )
+            headers = dict(target.headers)
+            yield filled({"type": "webhook", "url": target.address, "headers": headers})
         elif target.kind is TargetKind.RUN and (notice := templates.read_notice(target.address)):
             yield {"type": "notify", **notice}
 

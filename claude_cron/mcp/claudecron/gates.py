@@ -16,33 +16,31 @@ _WINDOW = re.compile(r"t=\$\((?:TZ=(\S+) )?date .* -ge (\d\d)(\d\d) .* -le (\d\d
 
 def as_gates(conditions: Conditions) -> Iterator[str]:
     if conditions.time_window:
-        yield _within(conditions.time_window)
-    for test, path in (
-        ("-e", conditions.only_if_file_exists),
-        ("! -e", conditions.skip_if_file_exists),
-    ):
-        if path:
-            yield f"test {test} {quote(os.path.expanduser(path))}"
+        yield _window_gate(conditions.time_window)
+    if path := conditions.only_if_file_exists:
+        yield f"test -e {quote(os.path.expanduser(path))}"
+    if path := conditions.skip_if_file_exists:
+        yield f"test ! -e {quote(os.path.expanduser(path))}"
     if conditions.only_if_git_dirty:
         yield GIT_DIRTY
     if conditions.skip_if:
-        yield f"! {{ {_holds(conditions.skip_if)} ; }}"
+        yield f"! {{ {_comparison_gate(conditions.skip_if)} ; }}"
     if conditions.only_if:
-        yield _holds(conditions.only_if)
+        yield _comparison_gate(conditions.only_if)
 
 
 def as_conditions(gates: Sequence[str]) -> Json:
-    """Of the gates that `as_gates` could have written. A guess counts if it gives the same line."""
+    """The conditions for which `as_gates` writes these lines. Other lines are ignored."""
     conditions: Json = {}
     for gate in gates:
         with suppress(ValueError):
-            guess = _guess(gate)
+            guess = _guess_condition(gate)
             if list(as_gates(Conditions.model_validate(guess))) == [gate]:
                 conditions |= guess
     return conditions
 
 
-def _within(window: TimeWindow) -> str:
+def _window_gate(window: TimeWindow) -> str:
     parse_zone(window.timezone)
     start, end = (clock.replace(":", "").zfill(4) for clock in (window.start, window.end))
     zone = f"TZ={quote(window.timezone)} " if window.timezone else ""
@@ -50,8 +48,8 @@ def _within(window: TimeWindow) -> str:
     return f"t=$({zone}date +%H%M); test $t -ge {start} {joint} test $t -le {end}"
 
 
-def _holds(comparison: Comparison) -> str:
-    """awk, because `test` neither trims text nor compares fractions."""
+def _comparison_gate(comparison: Comparison) -> str:
+    """Uses awk, because `test` neither trims text nor compares fractions."""
     operator, value = comparison.operator, str(comparison.value)
     if operator in ("==", "!="):
         check = (
@@ -65,7 +63,7 @@ def _holds(comparison: Comparison) -> str:
     return f"{output} && awk 'BEGIN {{ {check} }}' \"$out\" {quote(value)}"
 
 
-def _guess(gate: str) -> Json:
+def _guess_condition(gate: str) -> Json:
     if window := _WINDOW.fullmatch(gate):
         start, end = f"{window[2]}:{window[3]}", f"{window[4]}:{window[5]}"
         return {"time_window": filled({"start": start, "end": end, "timezone": window[1]})}

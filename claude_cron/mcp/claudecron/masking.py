@@ -20,17 +20,17 @@ def masked(task: Json) -> Json:
 def unmasked(task: Json, before: Json) -> Json:
     """The task, with the value that it had before in place of each mask."""
     task, known = deepcopy(task), dict(_private_mappings(before))
-    for place, values in _private_mappings(task):
+    for label, values in _private_mappings(task):
         for name in [name for name, value in values.items() if value == MASK]:
-            if name not in known.get(place, {}):
-                problem = f"{MASK} keeps a value, but the task has none for {name} in {place}"
+            if name not in known.get(label, {}):
+                problem = f"{MASK} keeps a value, but the task has none for {name} in {label}"
                 raise UserError(f"{problem}; give the value itself")
-            values[name] = known[place][name]
+            values[name] = known[label][name]
     return task
 
 
 def _private_mappings(task: Json) -> Iterator[tuple[str, Json]]:
-    """Each with its place. A place names its URL, so that no update moves a key to another host."""
+    """Each env and headers mapping, labelled with its URL so that no key moves to a new host."""
     config = _section(task, "task_config")
     sdk = _section(config, "sdk_options")
     yield "env", _section(config, "env")
@@ -39,10 +39,8 @@ def _private_mappings(task: Json) -> Iterator[tuple[str, Json]]:
     for name in (servers := _section(sdk, "mcpServers")):
         server = _section(servers, name)
         yield f"the env of the server {name}", _section(server, "env")
-        yield (
-            f"the headers of the server {name} at {server.get('url')}",
-            _section(server, "headers"),
-        )
+        url = server.get("url")
+        yield f"the headers of the server {name} at {url}", _section(server, "headers")
     for key in OCCASIONS:
         for handler in task[key] if isinstance(task.get(key), list) else ():
             if headers := _section(handler, "headers"):
@@ -50,6 +48,6 @@ def _private_mappings(task: Json) -> Iterator[tuple[str, Json]]:
 
 
 def _section(parent: Any, key: str) -> Json:
-    """Empty if it has another shape, which is for the task's validation to refuse."""
+    """The mapping under the key, or an empty one: validation refuses other types later."""
     found = parent.get(key) if isinstance(parent, dict) else None
     return found if isinstance(found, dict) else {}

@@ -1,4 +1,4 @@
-"""The JSON of a task. The descriptions are what a model knows of it."""
+"""The schema of a task's JSON. Its descriptions are shown to the model."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -252,7 +252,7 @@ def filled(mapping: Mapping[str, Any]) -> Json:
 
 
 def unknown_keys(value: object, path: str = "") -> Iterator[str]:
-    """Those that ask for something: an option that is switched off does not."""
+    """The paths of keys that the schema lacks, unless they are null or false."""
     if isinstance(value, list):
         for item in value:
             yield from unknown_keys(item, path)

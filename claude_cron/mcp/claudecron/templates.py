@@ -16,13 +16,14 @@ _PIECE = re.compile(rf"{_QUOTED}|{_TEMPLATE.pattern}", re.DOTALL)
 _COMMAND = re.compile(rf"(?:{_QUOTED}|[^;&\n])+", re.DOTALL)
 _SHELL_LINE = re.compile(r"\A#!\S*/(?:env )?(?:ba)?sh\n")
 # With any of these, quotes may not be what they seem, or what `echo` prints may be run.
-_INTRICATE = re.compile(r"[#`|]|<<|[$<>(]\(|\$['\[]|\$\{(?!\w+\})")
+_UNSAFE_SYNTAX = re.compile(r"[#`|]|<<|[$<>(]\(|\$['\[]|\$\{(?!\w+\})")
 
 
 def our_script(script: str, names: Mapping[str, str]) -> tuple[str, list[str]]:
-    """The script, and what it cannot have. Plain words stay, for each run to fill in.
+    """The translated script, and a message for each template that cannot be filled in safely.
 
-    Free text becomes a variable, but only for `echo`: `ssh` or `sh -c` would run its value.
+    Plain words stay as templates, for each run to fill in. Free text becomes a shell variable, but
+    only for `echo`: `ssh` or `sh -c` would run its value.
     """
     plain = {*WORDS, *(name for name, text in names.items() if is_plain(text))}
 
@@ -30,7 +31,7 @@ def our_script(script: str, names: Mapping[str, str]) -> tuple[str, list[str]]:
         is_echo = command[0].lstrip().startswith("echo ")
         return _with_variables(command[0], plain) if is_echo else command[0]
 
-    if not _INTRICATE.search(_SHELL_LINE.sub("", script)):
+    if not _UNSAFE_SYNTAX.search(_SHELL_LINE.sub("", script)):
         script = _COMMAND.sub(translate, script)
     return script, [
         f'{{{{{name}}}}} in the command: its text could run as code; use "${_variable(name)}"'
@@ -40,7 +41,7 @@ def our_script(script: str, names: Mapping[str, str]) -> tuple[str, list[str]]:
 
 
 def our_notice(message: str, urgency: str) -> str:
-    """A line for a log, where claudecron wrote to its own standard error."""
+    """A command that writes to the system log, where claudecron wrote to its standard error."""
     command = f"logger -t claude-cron -p user.{_PRIORITIES[urgency]} -- {shlex.quote(message)}"
     return _with_variables(command, set())
 

@@ -1,4 +1,4 @@
-"""A task, as the fields and the body of a job file."""
+"""Converting a task into the fields and body of a job file."""
 
 import json
 import os
@@ -24,7 +24,7 @@ class Draft(NamedTuple):
     fields: Json
     body: str
     followers: dict[str, list[str]]  # the tasks that it triggers, by their field
-    lost: list[str]  # what it asks for, but cannot have
+    lost: list[str]  # what the task asks for that a job cannot do
     notes: list[str]
 
 
@@ -60,6 +60,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
         links = (h for h in getattr(task, handlers) if isinstance(h, schema.TriggerTaskHandler))
         draft.followers[key] = [resolve(link.task_id) for link in links]
     conditions = task.conditions
+    region = (conditions.holiday_region or "US") if conditions.skip_holidays else None
     try:
         body, work = _script(task, job_name, draft) if task.type == "bash" else _prompt(task, draft)
         fields = {
@@ -70,7 +71,7 @@ def to_job(task: Task, job_name: str, folder: str, resolve: Callable[[str], str]
             **_trigger(task.trigger, draft, resolve),
             "enabled": None if task.enabled else False,
             "enabled_if": list(as_gates(conditions)),
-            "skip_holidays": (conditions.holiday_region or "US") * bool(conditions.skip_holidays),
+            "skip_holidays": region,
             **work,
             "timeout": _duration(config.timeout or options.timeout),
             **_retries(task, draft),
@@ -110,10 +111,9 @@ def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
     tools = next((each for each in lists if each is not None), None)
     # A job cannot list no tools, but this is the mode that a list implies.
     implied_mode = "default" if tools == [] else None
+    env = (config.env or {}) | (sdk.env or {})
     return prompt, {
-        "env": (config.env or {})
-        | (sdk.env or {})
-        | filled({"MAX_THINKING_TOKENS": thinking and str(thinking)}),
+        "env": env | filled({"MAX_THINKING_TOKENS": thinking and str(thinking)}),
         "driver": config.driver,
         "model": dialect.our_model(sdk.model or config.model or ""),
         "permission_mode": sdk.permissionMode or options.permission_mode or implied_mode,
@@ -123,7 +123,7 @@ def _prompt(task: Task, draft: Draft) -> tuple[str, Json]:
 
 
 def _claude_args(task: Task, draft: Draft) -> Iterator[str]:
-    """Each is one word, so that no value can pass for a flag."""
+    """Each flag and its value are one word, so that no value can pass for a flag."""
     config, options, sdk = task.task_config, task.options, task.task_config.sdk_options
     sources = options.setting_sources if sdk.settingSources is None else sdk.settingSources
     if sources is not None or config.inherit_context is False:
@@ -134,11 +134,11 @@ def _claude_args(task: Task, draft: Draft) -> Iterator[str]:
         remedy = 'set "driver": "print" in task_config'
         draft.lost.append(f"sdk_options.maxTurns: the TUI has no limit on turns; {remedy}")
     system = sdk.systemPrompt
+    appended = system.get("append") if isinstance(system, dict) else None
     values = {
         "disallowedTools": ",".join(sdk.disallowedTools or ()),
         "system-prompt": system if isinstance(system, str) else None,
-        "append-system-prompt": (system.get("append") if isinstance(system, dict) else None)
-        or config.additional_context,
+        "append-system-prompt": appended or config.additional_context,
         "mcp-config": sdk.mcpServers and json.dumps({"mcpServers": sdk.mcpServers}),
         "max-turns": sdk.maxTurns if config.driver == "print" else None,
     }
@@ -191,7 +191,7 @@ def _globs(trigger: schema.FileWatchTrigger) -> Iterator[str]:
 
 
 def _retries(task: Task, draft: Draft) -> Json:
-    """Of the two forms, the one that allows more runs."""
+    """The retry fields, from `options.retry` or a retry handler, whichever allows more runs."""
     forms: list[tuple[int, schema.Retry | schema.RetryHandler]] = [
         (h.max_attempts - 1, h) for h in task.on_failure if isinstance(h, schema.RetryHandler)
     ]
@@ -222,9 +222,8 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
                     target = {"run": templates.our_notice(handler.message, handler.urgency)}
                     draft.notes.append("a notify message goes to the system's log")
                 case schema.FileHandler():
-                    target = {"file": handler.path} | handler.model_dump(
-                        include={"format", "append"}
-                    )
+                    how = {"append": handler.append, "format": handler.format}
+                    target = {"file": handler.path, **how}
                 case schema.WebhookHandler():
                     target = {"webhook": handler.url, "headers": handler.headers}
                     draft.notes.append("a webhook gets the run as `history --json` prints it")
@@ -238,7 +237,7 @@ def _targets(task: Task, draft: Draft) -> Iterator[Json]:
 
 
 def _delay(milliseconds: float | None) -> str | None:
-    """No wait is the shortest that a job can have."""
+    """A job's delay cannot be zero, so zero becomes 1 ms."""
     return None if milliseconds is None else _duration(max(milliseconds, 1))
 
 

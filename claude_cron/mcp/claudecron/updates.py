@@ -1,4 +1,4 @@
-"""A task with `updates` applied. A setting that they do not name stays."""
+"""Applying a partial update to a task. Settings that it does not name are kept."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -39,14 +39,14 @@ def updated(task: Json, updates: Mapping[str, Any]) -> Json:
 
 
 def _settings(task: Mapping[str, Any]) -> set[str]:
-    """The keys in its sections."""
+    """The keys in the task's sections, at any depth."""
     sections = [task[key] for key in _SECTIONS if isinstance(task.get(key), dict)]
     keys = {key for section in sections for key in (*section, *_settings(section))}
     return keys.difference(_SECTIONS)
 
 
 def _merged(old: Json, new: Mapping[str, Any], displaced: set[str]) -> Json:
-    """A null removes a key."""
+    """Merge section by section, without the displaced keys. A null removes a key."""
     result = old | dict(new)
     for key in old.keys() & _SECTIONS:
         if not isinstance(given := new.get(key, {}), dict):
