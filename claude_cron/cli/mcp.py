@@ -43,7 +43,8 @@ def install(only_print: bool, claude: str, allow_privileged: bool, base: Path) -
     from claude_cron.claude.program import find_claude
 
     arguments = ["-P", "-m", "claude_cron", "mcp", f"--base-dir={base}"]
-    arguments += ["--allow-privileged"] * allow_privileged
+    if allow_privileged:
+        arguments.append("--allow-privileged")
     if only_print:
         server = {"command": sys.executable, "args": arguments}
         click.echo(json.dumps({"mcpServers": {SERVER: server}}, indent=2))

@@ -5,7 +5,7 @@ import json
 import click
 
 from claude_cron.model.job_file import FIELDS
-from claude_cron.model.options import Scope
+from claude_cron.model.options import Scope, flag_name
 
 _INTRODUCTION = """\
 # Fields
@@ -33,6 +33,6 @@ def schema(markdown: bool) -> None:
         return
     click.echo(_INTRODUCTION)
     for key, (parser, help, scope) in FIELDS.items():
-        flag = f"`--{key.replace('_', '-')}`" if scope & Scope.COMMANDS else ""
+        flag = f"`{flag_name(key)}`" if scope & Scope.COMMANDS else ""
         value = parser.metavar.replace("|", ", ")
         click.echo(f"| `{key}` | {flag} | {value} | {help.replace('*', '&ast;')} |")

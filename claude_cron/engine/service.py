@@ -18,7 +18,7 @@ from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.store.base import DEFAULT, create_base
 from claude_cron.system.files import open_private, write_atomically
 
-_PASSED_ON = "PATH", "CLAUDE_CONFIG_DIR", "LANG", "TZ"  # and never a key
+_INHERITED_VARIABLES = "PATH", "CLAUDE_CONFIG_DIR", "LANG", "TZ"  # and never a key
 
 
 class Service(ABC):
@@ -28,7 +28,7 @@ class Service(ABC):
         self.base = base
         self.command = [sys.executable, "-P", "-m", "claude_cron", "start", f"--base-dir={base}"]
         self.command += options
-        self.env = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+        self.env = {name: os.environ[name] for name in _INHERITED_VARIABLES if name in os.environ}
         folders = [folder for folder in os.get_exec_path() if os.path.isabs(folder)]
         with suppress(ClaudeNotFoundError):  # shell jobs need none
             folders.append(os.path.dirname(find_claude("claude", os.environ)))
@@ -94,7 +94,7 @@ class Systemd(Service):
 
     def start(self) -> None:
         for action in ["daemon-reload"], ["enable", self.name], ["restart", self.name]:
-            _must("systemctl", "--user", *action, wrote=self.path)
+            _run_or_raise("systemctl", "--user", *action, wrote=self.path)
 
     def stop(self) -> None:
         _run("systemctl", "--user", "disable", "--now", self.name)
@@ -110,6 +110,10 @@ class Systemd(Service):
 
 
 class Launchd(Service):
+    @property
+    def _domain(self) -> str:
+        return f"gui/{os.getuid()}"
+
     @property
     def path(self) -> Path:
         return Path.home() / "Library" / "LaunchAgents" / f"{self.name}.plist"
@@ -131,15 +135,13 @@ class Launchd(Service):
     def start(self) -> None:
         os.close(open_private(self.base / "daemon.log"))  # or launchd would make it public
         self.stop()
-        _must("launchctl", "bootstrap", f"gui/{os.getuid()}", str(self.path), wrote=self.path)
+        _run_or_raise("launchctl", "bootstrap", self._domain, str(self.path), wrote=self.path)
 
     def stop(self) -> None:
-        _run("launchctl", "bootout", f"gui/{os.getuid()}/{self.name}")
+        _run("launchctl", "bootout", f"{self._domain}/{self.name}")
 
     def is_active(self) -> bool:
-        return (
-            "state = running" in _run("launchctl", "print", f"gui/{os.getuid()}/{self.name}").stdout
-        )
+        return "state = running" in _run("launchctl", "print", f"{self._domain}/{self.name}").stdout
 
 
 def _quote(word: str) -> str:
@@ -155,7 +157,7 @@ def _run(*command: str) -> subprocess.CompletedProcess[str]:
         return subprocess.CompletedProcess(command, 127, "", f"there is no {command[0]} here")
 
 
-def _must(*command: str, wrote: Path) -> None:
+def _run_or_raise(*command: str, wrote: Path) -> None:
     if (done := _run(*command)).returncode:
         problem = f"wrote {wrote}, but `{' '.join(command)}` failed ({done.stderr.strip()})"
         raise UserError(f"{problem}; run `claude-cron start` some other way, such as in tmux")

@@ -1,11 +1,11 @@
-"""Whether jobs that follow one another can."""
+"""Finding chains of jobs that cannot run: a missing parent, or a cycle."""
 
 from collections.abc import Mapping
 from graphlib import CycleError, TopologicalSorter
 
 
 def broken_chains(parents: Mapping[str, tuple[str, ...]]) -> dict[str, str]:
-    """Given each job's parents: the jobs that follow an unknown one, or in the end themselves."""
+    """Given each job's parents, an error for each job with an unknown parent or in a cycle."""
     broken = {
         name: f"it follows {parent}, but there is no such job"
         for name, names in parents.items()

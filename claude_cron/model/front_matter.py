@@ -14,7 +14,7 @@ _UNQUOTED = re.compile(r"\s*(?:-|[\w-]+:)\s+(?:\[.*?)?([*@`%].*)")
 _PLAIN = re.compile(r"[\w~/][\w~/.+-]*( [\w~/.+-]+)*")
 _CURLY_QUOTED = re.compile(r"[“„][^“”]*[”“]|‘[^‘’]*’")
 _NULLS = "", "null", "Null", "NULL"
-MOST_VALUES, DEEPEST = 10_000, 10
+MAX_VALUES, MAX_DEPTH = 10_000, 10
 
 
 class LineError(ValueError):
@@ -68,7 +68,8 @@ def edit(text: str, key: str, value: Any, old: Entry | None) -> str:
         end = read(text).header_end
         return text[:end] + (line and f"{line}\n") + text[end:]
     end = old.start + len(text[old.start : old.end].rstrip())
-    return text[: old.start] + line + text[end + (not line and text[end] == "\n") :]
+    rest = text[end:] if line else text[end:].removeprefix("\n")
+    return text[: old.start] + line + rest
 
 
 def _dump(value: Any) -> str:
@@ -95,7 +96,7 @@ def _explain(error: Exception, lines: list[str], first_line: int) -> LineError:
 
 
 class _Reader:
-    """Builds values from the parser's events, which keeps their size and depth in our hands."""
+    """Builds values from the parser's events, so that their size and depth can be limited."""
 
     def __init__(self, header: str, first_line: int, offset: int) -> None:
         self._events = iter(list(_bounded(iter(CParser(header).get_event, None), first_line)))
@@ -108,11 +109,11 @@ class _Reader:
         if start and not isinstance(start, events.MappingStartEvent):
             raise self._error(start, "the header needs one `key: value` on each line")
         for event in self._items() if start else ():
-            key, value = str(self._value(event)), self._value(next(self._events))
-            mark, offset = event.start_mark, self._offset
-            yield Entry(
-                key, value, self._first_line + mark.line, offset + mark.index, offset + self._end
-            )
+            key = str(self._value(event))
+            value = self._value(next(self._events))
+            line = self._first_line + event.start_mark.line
+            begin = self._offset + event.start_mark.index
+            yield Entry(key, value, line, begin, self._offset + self._end)
 
     def _items(self, flow: bool = False) -> Iterator[Any]:
         while not isinstance(event := next(self._events), events.CollectionEndEvent):
@@ -121,7 +122,8 @@ class _Reader:
             self._end = event.end_mark.index
 
     def _value(self, event: Any) -> Any:
-        before, self._end = self._values, event.end_mark.index
+        self._end = event.end_mark.index
+        before = self._values
         self._values += 1
         value: Any
         if isinstance(event, events.AliasEvent):
@@ -140,8 +142,8 @@ class _Reader:
         else:
             keys = (str(self._value(key)) for key in self._items(event.flow_style))
             value = {key: self._value(next(self._events)) for key in keys}
-        if self._values > MOST_VALUES:
-            raise self._error(event, f"the header expands to over {MOST_VALUES:,} values")
+        if self._values > MAX_VALUES:
+            raise self._error(event, f"the header expands to over {MAX_VALUES:,} values")
         if event.anchor and not isinstance(event, events.AliasEvent):
             self._anchors[event.anchor] = value, self._values - before
         return value
@@ -153,9 +155,11 @@ class _Reader:
 def _bounded(stream: Iterator[Any], first_line: int) -> Iterator[Any]:
     depth = 0
     for number, event in enumerate(stream):
-        depth += isinstance(event, events.CollectionStartEvent)
-        depth -= isinstance(event, events.CollectionEndEvent)
-        if depth > DEEPEST or number > 2 * MOST_VALUES:
+        if isinstance(event, events.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, events.CollectionEndEvent):
+            depth -= 1
+        if depth > MAX_DEPTH or number > 2 * MAX_VALUES:
             line = first_line + event.start_mark.line
             raise LineError(line, "the header expands too far; it is too deep or too long")
         yield event

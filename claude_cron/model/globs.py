@@ -1,4 +1,4 @@
-"""Which files a job's `watch` means."""
+"""Matching paths against the globs in a job's `watch`."""
 
 import os
 import re
@@ -33,11 +33,14 @@ def has_wildcard(text: str) -> bool:
 
 
 def _compile(glob: str, workdir: str, with_contents: bool = False) -> Glob:
-    cut = glob.rfind("/", 0, found.start()) + 1 if (found := _WILDCARD.search(glob)) else len(glob)
+    wildcard = _WILDCARD.search(glob)
+    cut = glob.rfind("/", 0, wildcard.start()) + 1 if wildcard else len(glob)
     fixed, rest = re.sub(r"\\(.)", r"\1", glob[:cut]), glob[cut:].rstrip("/")
     root = os.path.realpath(os.path.join(workdir, os.path.expanduser(fixed)))
     hidden = "".join(f"(?!(?:.*)/{re.escape(n)}(?:/|$))" for n in _LEFT_OUT if n not in rest)
-    below = (rest and f"/{translate(rest)}") + "(?:/.*)?" * (with_contents or not rest)
+    below = f"/{translate(rest)}" if rest else ""
+    if with_contents or not rest:
+        below += "(?:/.*)?"
     pattern = re.compile(re.escape(root.rstrip("/")) + hidden + below, re.DOTALL)
     return Glob(root, not rest or "/" in rest or "**" in rest, pattern)
 
@@ -53,6 +56,5 @@ def _translate_token(token: str) -> str:
         return re.escape(token[-1])
     if token[0] == "{":
         return f"(?:{'|'.join(map(translate, token[1:-1].split(',')))})"
-    negated = token[1] in "!^"
-    members = "-".join(map(re.escape, token[1 + negated : -1].split("-")))
-    return f"[{'^/' * negated}{members}]"
+    opening, members = ("[^/", token[2:-1]) if token[1] in "!^" else ("[", token[1:-1])
+    return opening + "-".join(map(re.escape, members.split("-"))) + "]"

@@ -7,7 +7,7 @@ from claude_cron.model.job import Job
 
 
 def holiday_at(job: Job, moment: float) -> str | None:
-    """Its name, if the day is one in the job's region and time zone."""
+    """The name of the holiday on that day in the job's region and time zone, if any."""
     if not job.skip_holidays:
         return None
     from holidays import country_holidays  # far too large for the daemon

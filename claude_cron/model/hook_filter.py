@@ -1,4 +1,4 @@
-"""Which events in the user's own Claude Code a job's `hook` means."""
+"""Matching events in the user's own Claude Code against a job's `hook`."""
 
 import re
 from collections.abc import Mapping
@@ -8,7 +8,7 @@ HOOK_EVENTS = (
     *("SessionStart", "SessionEnd", "PreToolUse", "PostToolUse", "UserPromptSubmit"),
     *("Notification", "Stop", "SubagentStop", "PreCompact"),
 )
-# The events that have what a filter looks at.
+# For each filter, the events that have its field.
 FILTERED_EVENTS = {
     **dict.fromkeys(("tools", "matcher", "path"), ("PreToolUse", "PostToolUse")),
     "source": ("SessionStart",),

@@ -1,4 +1,4 @@
-"""Secrets, turned into `***` in whatever form they have reached a text."""
+"""Replacing secrets with `***`, also where they are escaped, wrapped or cut short."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from claude_cron.model.text import printable
 MASK = "***"
 TRUNCATED = "\n<truncated>"
 _WRAPPABLE = range(8, 513)  # shorter ones would match by chance
-_SHORTEST_PART = 3
+_MIN_PART_LENGTH = 3
 _END_LENGTH = 8
 _OPTIONAL_ESCAPES = {ord("/"): "\\/"}, {ord(c): f"\\u{ord(c):04x}" for c in "&<>"}  # PHP, and Go
 _UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,99})?\Z")
@@ -34,11 +34,11 @@ class Redactor:
         return not self._forms
 
     def may_be_in(self, content: bytes) -> bool:
-        """A quick look, for bulk. A secret that is wrapped or cut still has one of its ends."""
+        """A fast check for large content: a wrapped or cut secret still has one of its ends."""
         return any(end in content for end in self._ends)
 
     def only_if_found(self, text: str) -> str:
-        """Like a call, but a text without a secret keeps its control codes."""
+        """Redact, but return a text without secrets unchanged, control codes included."""
         if not self.may_be_in(text.encode(errors="replace")):
             return text
         redacted = self(text)
@@ -72,14 +72,14 @@ class Redactor:
                 yield start, start + len(form)
 
     def _cut_short(self, text: str) -> Iterator[tuple[int, int]]:
-        """Wherever a text was shortened, the cut is marked."""
+        """The spans of partial secrets next to a mark where the text was truncated."""
         for cut in (m.start() for mark in ("…", TRUNCATED) for m in re.finditer(mark, text)):
             for form in self._forms:
                 before = _overlap(text[max(cut - len(form), 0) : cut], form)
                 after = _overlap(form, text[cut + 1 : cut + 1 + len(form)])
-                if before >= _SHORTEST_PART:
+                if before >= _MIN_PART_LENGTH:
                     yield cut - before, cut
-                if after >= _SHORTEST_PART:
+                if after >= _MIN_PART_LENGTH:
                     yield cut + 1, cut + 1 + after
 
 

@@ -13,12 +13,14 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str, width: int = 200) -> str:
-    line = " ".join(printable(text[: width * 20]).split()) + "…" * (len(text) > width * 20)
+    line = " ".join(printable(text[: width * 20]).split())
+    if len(text) > width * 20:
+        line += "…"
     return line if len(line) <= width else line[: width - 1] + "…"
 
 
 def ending(text: str, length: int) -> str:
-    """The end of a text. Like every cut, this one is marked, for the redactor to see."""
+    """The end of a text. The cut is marked, so that the redactor finds a secret that it splits."""
     return text if len(text) <= length else "…" + text[-length:]
 
 

@@ -1,4 +1,4 @@
-"""Durations and moments, as people type and read them."""
+"""Parsing and formatting durations and times."""
 
 import re
 from contextlib import suppress
@@ -8,7 +8,7 @@ from functools import lru_cache
 _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _PART = re.compile(rf"({_NUMBER})\s*([a-zµ]+)(?:,|\s|and\b)*", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::(\d\d))?\s*([ap]m)?", re.IGNORECASE)
-LONGEST = 10 * 365 * 86400
+_MAX_SECONDS = 10 * 365 * 86400
 
 
 @lru_cache
@@ -16,7 +16,7 @@ def parse_duration(text: str) -> float:
     """Seconds in `30s`, `1.5h`, `1h30m`, `2 hours` or a bare number."""
     text = text.strip()
     seconds = float(text) if re.fullmatch(_NUMBER, text) else _sum_parts(text)
-    if seconds > LONGEST:
+    if seconds > _MAX_SECONDS:
         raise ValueError(f"{text!r} is more than ten years")
     return seconds
 

@@ -23,10 +23,10 @@ class Window(NamedTuple):
         return f"{self.opens:%H:%M}-{self.closes:%H:%M}"
 
     def next_open(self, now: float, zone: tzinfo | None) -> float:
-        """Now, if it is open."""
+        """When the window next opens, or `now` if it is open."""
         local = datetime.fromtimestamp(now, zone)
         started, not_ended = self.opens <= local.time(), local.time() < self.closes
         if (started and not_ended) if self.opens < self.closes else (started or not_ended):
             return now
-        opening = datetime.combine(local + timedelta(days=started), self.opens, zone)
-        return opening.replace(fold=local.fold).timestamp()
+        day = local + timedelta(days=1) if started else local
+        return datetime.combine(day, self.opens, zone).replace(fold=local.fold).timestamp()

@@ -23,9 +23,9 @@ class Inbox:
         self.folder = base / "events"
 
     def command(self, event: str) -> str:
-        """A line of shell, as Python is too slow to start. It waits for nobody, and never fails.
+        """The hook's shell command, as Python starts too slowly. It never blocks or fails.
 
-        It keeps its input only if a living daemon has asked for such events.
+        It saves its input only if a running daemon has asked for such events.
         """
         return (
             f'd={quote(str(self.folder))}; {{ [ -z "$CLAUDE_CRON_JOB" ] && read -r p <"$d/{event}"'
@@ -34,12 +34,12 @@ class Inbox:
         )
 
     def wake_daemon(self) -> None:
-        """For a process that has queued or ended a run. No daemon, no harm."""
+        """Tell the daemon, if there is one, that a run was queued or has ended."""
         with suppress(OSError):
             (self.folder / WAKE).touch()
 
     def open(self) -> None:
-        """What we have left here is from before, and stale."""
+        """Create the folder, and remove what an earlier daemon and its hooks left in it."""
         private_folder(self.folder)
         self.ask_for(())
         for path, _ in self._events():
@@ -57,7 +57,7 @@ class Inbox:
                 path.unlink(missing_ok=True)
 
     def take(self) -> Iterator[dict[str, Any]]:
-        """Oldest first. Each is removed once the caller has dealt with it."""
+        """The events, oldest first. Each is removed once the caller has dealt with it."""
         for path, payload in self._events():
             yield payload
             path.unlink()
@@ -71,7 +71,7 @@ class Inbox:
                 yield path, payload
 
     def _written_by_hooks(self, suffix: str) -> list[Path]:
-        """Those that are named after a process, as a hook names its file."""
+        """The files that are named after a process id, as a hook's are."""
         return [path for path in self.folder.glob(f"*{suffix}") if path.stem.isdecimal()]
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import MAX_FILE_BYTES, decode
 
-SHORTEST_UNNAMED = 12  # so that DEBUG=1 garbles nothing
+_MIN_UNDECLARED_LENGTH = 12  # so that DEBUG=1 garbles nothing
 _KEY_VARIABLE = re.compile(
     r"ANTHROPIC_\w*(KEY|TOKEN)|CLAUDE_CODE_\w*TOKEN|AWS_BEARER_TOKEN_BEDROCK"
 )
@@ -25,8 +25,7 @@ def read_secrets(base: Path, names: Sequence[str]) -> dict[str, str]:
     try:
         if path.stat().st_mode & 0o077:
             raise UserError(f"others can read {path}; run `chmod 600 {path}`")
-        with path.open("rb") as file:
-            values = _parse(decode(file.read(MAX_FILE_BYTES + 1)))
+        values = _read(path, strict=True)
     except OSError as error:
         problem = f"cannot read {path} ({error.strerror})"
         raise UserError(f"{problem}; it has to hold {', '.join(names)}") from None
@@ -38,21 +37,23 @@ def read_secrets(base: Path, names: Sequence[str]) -> dict[str, str]:
 
 
 def sensitive_values(base: Path, env: Mapping[str, str]) -> set[str]:
-    """What to redact though a job has not named it: all of `.env`, and Anthropic's keys.
+    """What to redact though no job declares it: all of `.env`, and Anthropic's keys.
 
-    A fault in the file is for the jobs that need it to report, so this takes what can be read.
+    Errors in the file are ignored here; the jobs that need it report them.
     """
     values = {
         value
         for name, value in env.items()
         if _KEY_VARIABLE.fullmatch(name) or value.startswith("sk-ant-")
     }
-    with suppress(OSError, ValueError), (base / ".env").open("rb") as file:
-        values |= set(_parse(decode(file.read(MAX_FILE_BYTES + 1)), strict=False).values())
-    return {value for value in values if len(value) >= SHORTEST_UNNAMED}
+    with suppress(OSError, ValueError):
+        values.update(_read(base / ".env", strict=False).values())
+    return {value for value in values if len(value) >= _MIN_UNDECLARED_LENGTH}
 
 
-def _parse(text: str, strict: bool = True) -> dict[str, str]:
+def _read(path: Path, strict: bool) -> dict[str, str]:
+    with path.open("rb") as file:
+        text = decode(file.read(MAX_FILE_BYTES + 1))
     values: dict[str, str] = {}
 
     def expand(match: re.Match[str]) -> str:

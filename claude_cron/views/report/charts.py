@@ -1,4 +1,4 @@
-"""Where the shapes of the page's charts go, in percent. More runs make no more shapes than fit."""
+"""The geometry of the report's charts, in percent. The number of shapes is bounded."""
 
 import math
 from collections.abc import Sequence
@@ -10,8 +10,8 @@ from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 
 SLOTS = 400  # across the timeline
-MOST_BARS = 120
-_MOST_TICKS = 8
+MAX_BARS = 120
+_MAX_TICKS = 8
 _TICK_MINUTES = 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720
 
 
@@ -38,7 +38,7 @@ class TokenChart(NamedTuple):
 
 
 def lane(records: Sequence[Run], since: float, until: float) -> list[Span]:
-    """A job's timeline. What ended well comes first, so that it cannot cover a failure."""
+    """A job's timeline, in drawing order: failures last, so that nothing covers them."""
 
     def slot(moment: float) -> int:
         return min(max(int((moment - since) / (until - since) * SLOTS), 0), SLOTS - 1)
@@ -57,11 +57,12 @@ def lane(records: Sequence[Run], since: float, until: float) -> list[Span]:
 
 
 def ticks(since: float, until: float) -> list[tuple[float, str]]:
-    """Round local times along the timeline."""
-    least = (until - since) / 60 / _MOST_TICKS
+    """The position and label of each tick on the timeline, at round local times."""
+    least = (until - since) / 60 / _MAX_TICKS
     minutes = next((each for each in _TICK_MINUTES if each >= least), 0)
     step = timedelta(minutes=minutes) or timedelta(days=math.ceil(least / 1440))
-    moment, found = datetime.fromtimestamp(since).replace(hour=0, minute=0, second=0), []
+    moment = datetime.fromtimestamp(since).replace(hour=0, minute=0, second=0)
+    found = []
     while (at := moment.timestamp()) < until:
         if at > since:
             label = f"{moment:%H:%M}" if moment.hour or moment.minute else f"{moment:%b %d}"
@@ -71,15 +72,16 @@ def ticks(since: float, until: float) -> list[tuple[float, str]]:
 
 
 def token_chart(runs: Sequence[Run]) -> TokenChart | None:
-    """Bars that start at zero. One that stands for several runs shows the largest."""
+    """A bar chart of tokens per run. A bar that stands for several runs shows the largest."""
     if not (spending := [run for run in runs if run.tokens]):
         return None
-    each, tokens = math.ceil(len(spending) / MOST_BARS), [run.tokens for run in spending]
-    groups = [spending[start : start + each] for start in range(0, len(spending), each)]
+    tokens = [run.tokens for run in spending]
+    per_bar = math.ceil(len(spending) / MAX_BARS)
+    groups = [spending[start : start + per_bar] for start in range(0, len(spending), per_bar)]
     largest = [max(group, key=lambda run: run.tokens) for group in groups]
     pitch, most = 100 / max(len(groups), 12), max(tokens)
     bars = [
         Bar(index * pitch, pitch * 0.8, run.tokens / most * 100, run)
         for index, run in enumerate(largest)
     ]
-    return TokenChart(bars, spending, each, median_low(tokens), most)
+    return TokenChart(bars, spending, per_bar, median_low(tokens), most)
