@@ -60,7 +60,7 @@ class Broadcast:
     def attach(self, child: ChildTerminal) -> None:
         self._child, self._modes = child, {}
         if self._mirror:
-            self._mirror.attach(child)
+            self._mirror.attach(self)  # so that its keys are held like any client's
         self._update_attended_file()
         self._listener = listener = socket.socket(socket.AF_UNIX)
         with suppress(OSError):  # the run goes on, even if nobody can attach
@@ -79,13 +79,22 @@ class Broadcast:
             if len(client.out.pending) > _MAX_PENDING_BYTES:
                 self._drop(client)
 
+    def send(self, keys: bytes) -> None:
+        if self._held_keys is not None:
+            self._held_keys += keys
+        elif self._child:
+            self._child.send(keys)
+
+    def resize(self, rows: int, columns: int) -> None:
+        if self._child:
+            self._child.resize(rows, columns)
+
     def hold_keys(self, held: bool) -> None:
-        if self._mirror:
-            self._mirror.hold_keys(held)
+        """Buffer people's keys while we type to the child, and send them afterwards."""
         keys = self._held_keys
         self._held_keys = bytearray() if held else None
         if keys:
-            self._type(bytes(keys))
+            self.send(bytes(keys))
 
     def detach(self) -> None:
         self._child = self._held_keys = None
@@ -117,25 +126,18 @@ class Broadcast:
         match words:
             case ["size", rows, columns]:
                 client.size = max(int(rows), _MIN_SIZE[0]), max(int(columns), _MIN_SIZE[1])
-                if self._child:  # only a change of size makes a program draw everything again
-                    self._child.resize(self.size[0], self.size[1] - 1)
+                # Only a change of size makes a program draw everything again.
+                self.resize(self.size[0], self.size[1] - 1)
                 self._reactor.after(0.1, self._resize_child)
             case ["control"]:
                 client.controls = True
                 self._update_attended_file()
             case ["keys", keys] if client.controls:
                 self._typed_at = monotonic()
-                self._type(bytes.fromhex(keys))
-
-    def _type(self, keys: bytes) -> None:
-        if self._held_keys is not None:
-            self._held_keys += keys
-        elif self._child:
-            self._child.send(keys)
+                self.send(bytes.fromhex(keys))
 
     def _resize_child(self) -> None:
-        if self._child:
-            self._child.resize(*self.size)
+        self.resize(*self.size)
 
     def _drop(self, client: _Client) -> None:
         self._clients.remove(client)

@@ -49,7 +49,6 @@ class Mirror:
         self._alternate = False
         self._status = ""
         self._unprinted: deque[str] = deque(maxlen=500)
-        self._held_keys: bytearray | None = None
         self._last_keys = b""
         self.typed_at = -math.inf
         self._measure()
@@ -102,17 +101,8 @@ class Mirror:
         if _MAY_ERASE_OUR_ROW.search(output):
             self._draw_status()
 
-    def hold_keys(self, held: bool) -> None:
-        """Buffer the user's keys while we type to the child, and send them afterwards."""
-        if held:
-            self._held_keys = self._held_keys or bytearray()
-        else:
-            keys, self._held_keys = self._held_keys, None
-            if keys and self._child:
-                self._child.send(bytes(keys))
-
     def detach(self) -> None:
-        self._child = self._held_keys = None
+        self._child = None
         leave = b"\x1b[?1049l" + _PLAIN_KEYS if self._alternate else b""
         self._alternate = False
         self._out.write(_PLAIN_KEYS + _PLAIN_MODES + leave)
@@ -168,7 +158,5 @@ class Mirror:
         data = plain_controls(data, b"z").replace(_CTRL_Z, b"")
         if is_typing(data):
             self.typed_at = monotonic()
-        if self._held_keys is not None:
-            self._held_keys += data
-        elif self._child:
+        if self._child:
             self._child.send(data)
