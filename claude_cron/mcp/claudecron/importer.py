@@ -16,7 +16,7 @@ from typing import NamedTuple
 from claude_cron.mcp.claudecron.absolute_paths import anchor
 from claude_cron.mcp.claudecron.ledger import Ledger, Links, Parents
 from claude_cron.mcp.claudecron.masking import masked
-from claude_cron.mcp.claudecron.schema import HookTrigger, Json, read_task
+from claude_cron.mcp.claudecron.schema import HookEventTrigger, Json, read_task
 from claude_cron.mcp.claudecron.to_job import LINKS, Draft, slug, to_job, with_defaults, workdir
 from claude_cron.model import front_matter
 from claude_cron.model.chains import broken_chains
@@ -165,7 +165,7 @@ def _translate(row: Json, names: dict[str, str], folder: str, mask: bool) -> Dra
     given |= {key: json.loads(row.get(key) or "null") for key in _JSON_COLUMNS}
     task = read_task(masked(given) if mask else given)
     task.enabled = False
-    if isinstance(task.trigger, HookTrigger):
+    if isinstance(task.trigger, HookEventTrigger):
         task.trigger.anywhere = True  # as it was in claudecron
     as_given, works_elsewhere = task.model_copy(deep=True), workdir(task, folder) != folder
     gates = anchor(task, folder) if works_elsewhere else []

@@ -134,7 +134,7 @@ class HookConditions(TaskPart):
     subagent_names: list[str] | None = None
 
 
-class HookTrigger(TaskPart):
+class HookEventTrigger(TaskPart):
     type: Literal["hook"]
     event: Text = Field(json_schema_extra={"enum": list(HOOK_EVENTS)})
     matcher: str | None = Field(
@@ -215,7 +215,7 @@ Trigger = Annotated[
     | OnceTrigger
     | FileWatchTrigger
     | DependencyTrigger
-    | HookTrigger
+    | HookEventTrigger
     | ManualTrigger
     | SmartScheduleTrigger,
     Field(discriminator="type"),

@@ -165,7 +165,7 @@ def _trigger(trigger: schema.Trigger, draft: Draft, resolve: Callable[[str], str
         case schema.DependencyTrigger():
             key = "after" if trigger.require_all else "after_any"
             return {key: list(map(resolve, trigger.depends_on)), "debounce": trigger.debounce}
-        case schema.HookTrigger(conditions=conditions):
+        case schema.HookEventTrigger(conditions=conditions):
             hook = {
                 "event": trigger.event,
                 "tools": conditions.tool_names,
