@@ -1,7 +1,7 @@
 import re
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import psutil
 import pytest
@@ -9,6 +9,7 @@ from hypothesis import settings
 
 from tests.rig.api import StandInApi
 from tests.rig.home import CLAUDE, Home
+from tests.rig.receivers import Web
 from tests.rig.user import User
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -67,6 +68,12 @@ def release(tmp_path_factory):
 def api():
     with StandInApi() as api:
         yield api
+
+
+@pytest.fixture
+def web():
+    with closing(Web()) as web:
+        yield web
 
 
 @pytest.fixture

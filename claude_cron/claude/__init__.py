@@ -1,1 +1,1 @@
-"""All that knows Claude Code: its arguments, signals, wording and files."""
+"""All code that knows Claude Code: its arguments, hooks, screens and files, and the drivers."""

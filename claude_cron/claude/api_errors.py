@@ -2,8 +2,8 @@
 
 import re
 
-from claude_cron.claude.limits import is_usage_limit, limited_model, reset_time
 from claude_cron.claude.turn_facts import ApiError
+from claude_cron.claude.usage_limits import is_usage_limit, limited_model, reset_time
 from claude_cron.model.outcome import Cause, Verdict
 from claude_cron.model.text import one_line
 from claude_cron.model.times import format_moment

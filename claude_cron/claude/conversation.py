@@ -1,4 +1,4 @@
-"""One conversation, which can outlast a process, and its transcript as it grows."""
+"""One conversation, which can outlast a process, and the reading of its transcript."""
 
 import glob
 import json
@@ -9,7 +9,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.claude.ownership import fingerprint_of_row, is_typed
-from claude_cron.claude.transcript_state import Row, TranscriptState, timestamp
+from claude_cron.claude.resuming import PastRows
+from claude_cron.claude.rows import Row, timestamp
+from claude_cron.claude.transcript_state import TranscriptState
 
 _BULKY_AND_UNUSED = b'{"type":"api-request', b'{"type":"file-history'
 
@@ -22,14 +24,14 @@ class Conversation:
         self._pattern = f"projects/*/{session_id}.jsonl"
         self.path: Path | None = None
         self.sent: set[int] = set()  # the fingerprints of our prompts in it
+        self.cost = 0.0  # Claude Code's total for it
         self._is_joined = False  # the user has written in it
         self._transcript = transcript
         self._offsets: dict[str, int] = {}  # by file name, as entering a worktree moves the files
-        self._cost = 0.0
-        # One of the user's own comes with a past, which is none of this run's doing.
+        # A conversation of the user's has earlier rows, which do not count for this run.
         self._since = 0 if ours else since
         self._in_the_past = False
-        self._kept_for = 0.0  # once it has stepped back
+        self._kept_for = 0.0  # set once it has been backdated
 
     @property
     def exists(self) -> bool:
@@ -39,24 +41,24 @@ class Conversation:
         return f"{glob.escape(str(config))}/{self._pattern}"
 
     def read(self, config: Path) -> bool:
-        """Add the new rows to the account. True if there were any."""
+        """Add the transcript's new rows to the transcript state. True if there were any."""
         if not self.exists:
             self.path = next(config.glob(self._pattern), self.path)
         if self.path is None:
             return False
         before = sum(self._offsets.values())
-        for path in *self.path.with_suffix("").glob("subagents/**/agent-*.jsonl"), self.path:
+        for path in *_subagent_files(self.path), self.path:
             for row in self._new_rows(path):
                 with suppress(AttributeError, KeyError, TypeError, ValueError):  # a new format
                     self._add(row, agent="" if path == self.path else path.stem)
         if (grown := sum(self._offsets.values()) > before) and self._kept_for:
-            self.step_back(self._kept_for)  # rows also come long after a turn
+            self.backdate(self._kept_for)  # rows also come long after a turn
         return grown
 
-    def step_back(self, kept_for: float) -> None:
-        """Date it before the folder's newest other one, since `claude -c` goes by that date.
+    def backdate(self, kept_for: float) -> None:
+        """Date the transcript before the folder's newest other one, which `claude -c` opens.
 
-        Claude Code's clean-up does too, so this stays well within the time it keeps transcripts.
+        Claude Code's clean-up also goes by the date, so this stays well within `kept_for`.
         """
         self._kept_for = kept_for
         with suppress(OSError, ValueError):
@@ -66,23 +68,37 @@ class Conversation:
                 if time.time() - newest < kept_for / 2:
                     os.utime(self.path, (newest - 1, newest - 1))
 
-    def leave_worktree(self) -> None:
-        """Have `--resume` start in the job's folder, by the row that ExitWorktree would write."""
-        row = {"type": "worktree-state", "worktreeSession": None, "sessionId": self.id}
+    def adopt(self, path: Path, sent: set[int], cost: float) -> None:
+        """Take over a transcript of ours from an earlier driver, and pass over its rows so far."""
+        self.path, self.sent = path, sent
+        self._offsets = {each.name: each.stat().st_size for each in _subagent_files(path)}
+        past = PastRows()
+        for row in self._new_rows(path):
+            past.add(row)
+        self.cost = max(cost, past.cost)
+        self.append(*past.resetting_rows())
+
+    def append(self, *rows: Row) -> None:
+        """Add rows to a transcript of ours, while no process has it open."""
         if self.ours and self.path and self.exists:
             with self.path.open("a") as file:
-                file.write(json.dumps(row, separators=(",", ":")) + "\n")
+                if file.tell() > self._offsets.get(self.path.name, 0):
+                    file.write("\n")  # a Claude Code that was killed can leave half a row
+                for row in rows:
+                    line = json.dumps(row | {"sessionId": self.id}, separators=(",", ":"))
+                    file.write(f"{line}\n")
 
-    def cost_is(self, total: float) -> None:
+    def update_cost(self, total: float) -> None:
+        """Take Claude Code's new total, and count the increase for the run."""
         if not self._in_the_past:
-            self._transcript.add_cost(max(total - self._cost, 0))
-        self._cost = total
+            self._transcript.add_cost(max(total - self.cost, 0))
+        self.cost = total
 
     def _add(self, row: Row, agent: str) -> None:
         if self._since and "timestamp" in row:
             self._in_the_past = timestamp(row) < self._since
         if row.get("type") == "cost-state":
-            self.cost_is(row["totalCostUSD"])
+            self.update_cost(row["totalCostUSD"])
         elif not self._in_the_past:
             if not agent and is_typed(row) and fingerprint_of_row(row) not in self.sent:
                 self._is_joined = True
@@ -102,3 +118,7 @@ class Conversation:
                     if not line.startswith(_BULKY_AND_UNUSED):
                         with suppress(ValueError):
                             yield json.loads(line)
+
+
+def _subagent_files(transcript: Path) -> Iterator[Path]:
+    return transcript.with_suffix("").glob("subagents/**/agent-*.jsonl")

@@ -1,11 +1,44 @@
-"""What a loop needs from whatever does the work."""
+"""The interface between the engine and whatever does the work of a job's runs."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from enum import Enum, auto
+from typing import NamedTuple
 
 from claude_cron.claude.host import Host
 from claude_cron.claude.prompts import Prompt
+from claude_cron.model.conversation import SavedConversation
 from claude_cron.model.outcome import Verdict
 from claude_cron.model.run import Run
+
+
+class RunTask(NamedTuple):
+    """What one run is given. A process that the run starts gets this folder and environment."""
+
+    prompt: Prompt
+    folder: str
+    env: Mapping[str, str]
+    timeout: float
+
+
+class DriverStatus(NamedTuple):
+    pid: int | None = None  # of the process that stays between runs
+    lives_on: bool = False  # the driver holds something that the next run needs
+    is_interrupted: bool = False  # the next run takes up the work of the last
+    continues_by: float = 0  # Claude Code should take up that work by itself before this time
+    looping: bool = False  # the prompt has started a /loop, and it is alive
+    lost_loop: bool = False  # that /loop's process has ended
+    mid_turn: bool = True
+    cost: float = 0  # of the current run, so far
+    conversation: SavedConversation | None = None  # for the job's next driver to resume
+
+
+class Release(Enum):
+    """What the engine can tell a driver to let go of."""
+
+    PROCESS = auto()  # the one that stays between runs; its conversation is kept
+    INNER_LOOP = auto()  # the /loop that the prompt has started, for good
+    INTERRUPTED_WORK = auto()  # since the next run is about something else
 
 
 class Driver(ABC):
@@ -13,68 +46,33 @@ class Driver(ABC):
 
     def __init__(self, host: Host) -> None:
         self._host = host
-        self.not_before = 0.0  # until then, it expects to take up interrupted work by itself
+
+    @property
+    def status(self) -> DriverStatus:
+        return DriverStatus()
 
     @abstractmethod
-    def start(self, prompt: Prompt, timeout: float) -> Verdict:
+    def run(self, task: RunTask) -> Verdict:
         """Do the work of one run."""
 
-    def idle(self, timeout: float) -> bool:
-        """Pass time between two runs. True if the next has to start now."""
-        self._host.reactor.wait(self._host.should_wake, timeout)
+    def await_fire(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
+        """Wait for a turn that starts without us, such as the /loop's next. True if one has."""
         return False
 
-    def end_run(self, run: Run, verdict: Verdict) -> None:  # noqa: B027
-        """Enter what the run has used in its record."""
-
-    @property
-    def pid(self) -> int | None:
-        """The process that lives on between runs."""
+    def follow_fire(self) -> Verdict | None:
+        """See that turn to its end. None if it was a person's own."""
         return None
 
-    @property
-    def lives_on(self) -> bool:
-        """Whether it holds anything that the next run needs."""
+    def idle(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
+        """Pass time between two runs. True if the next run has to start now."""
+        self._host.reactor.wait(should_wake, timeout)
         return False
 
-    @property
-    def is_interrupted(self) -> bool:
-        """Whether the next run takes up the work of the last."""
-        return False
+    def finish(self, run: Run, verdict: Verdict) -> None:  # noqa: B027
+        """End the run, and enter what it has used in its record."""
 
-    @property
-    def looping(self) -> bool:
-        """Whether the prompt has started a loop of its own, which `watch` follows."""
-        return False
-
-    @property
-    def lost_loop(self) -> bool:
-        return False
-
-    @property
-    def mid_turn(self) -> bool:
-        return True
-
-    @property
-    def cost(self) -> float:
-        """Of the current run, so far."""
-        return 0
-
-    def watch(self, timeout: float) -> Verdict | None:
-        """The verdict on that loop's next turn, if one starts in time."""
-        return None
-
-    def drop_interrupted(self) -> None:  # noqa: B027
-        """The next run is about something else, so it does not take up the work of the last."""
-
-    def end_loop(self) -> None:  # noqa: B027
-        """End the loop that the prompt has started, for good."""
-
-    def hold(self) -> None:  # noqa: B027
-        """Send nothing until the next run."""
-
-    def hang_up(self) -> None:  # noqa: B027
-        """End the process that lives on."""
+    def release(self, what: Release) -> None:  # noqa: B027
+        """Let go of something that would otherwise last until the next run."""
 
     def close(self) -> None:  # noqa: B027
-        """There will be no more runs."""
+        """Clean up after the last run."""

@@ -2,51 +2,37 @@
 
 import time
 from collections import deque
-from collections.abc import Callable
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from claude_cron.claude import events
 from claude_cron.claude.conversation import Conversation
+from claude_cron.claude.conversation_keeper import ConversationKeeper
 from claude_cron.claude.hook_channel import HookChannel
-from claude_cron.claude.meter import Meter
 from claude_cron.claude.screen_parser import View, read_screen
-from claude_cron.claude.status import StatusFile
-from claude_cron.claude.transcript_state import TranscriptState
+from claude_cron.claude.status_file import StatusFile
+from claude_cron.claude.status_line import StatusLine
 from claude_cron.claude.turn_facts import Denial
 from claude_cron.system.child import Child
 
-Switch = Callable[[str, bool], Conversation]
-
 
 class EventSource:
-    def __init__(
-        self,
-        child: Child,
-        channel: HookChannel,
-        config: Path,
-        transcript: TranscriptState,
-        conversation: Conversation | None,
-        switch: Switch,
-    ) -> None:
-        self._child, self._channel, self._transcript, self._switch = (
-            child,
-            channel,
-            transcript,
-            switch,
-        )
-        self._status_file = StatusFile(config, child.pid)
-        self._status_id = conversation.id if conversation else None
+    def __init__(self, child: Child, channel: HookChannel, keeper: ConversationKeeper) -> None:
+        self.child, self.channel, self.transcript = child, channel, keeper.transcript
+        self.conversation = keeper.current
+        self.launched_at = time.time()
+        self._keeper = keeper
+        self._status_file = StatusFile(keeper.config, child.pid)
+        self._status_id = keeper.current.id if keeper.current else None
         self._view, self._view_of = View(), 0
         self._read_at = self._news_at = monotonic()
         self._idle_teammates: set[str] = set()
-        self.conversation = conversation
         self.queue: deque[events.Event] = deque()
         self.status: events.Status | None = None
         self.resetting = False  # our own /clear or /compact is under way
         self.has_hooks = self.has_schedule = False
-        self.meter = Meter(transcript)
+        self.status_line = StatusLine(self.transcript)
         self.replaced: str | None = None  # what the editor last found in the input box
 
     @property
@@ -58,28 +44,33 @@ class EventSource:
         return self.state == "busy" if self.state else self.view.busy
 
     @property
+    def has_strayed(self) -> bool:
+        """Whether the user has opened a conversation of their own in this process."""
+        return self.conversation is not self._keeper.current
+
+    @property
     def team(self) -> events.TeamChanged:
         return events.TeamChanged(len(self._idle_teammates))
 
     @property
     def view(self) -> View:
-        screen = self._child.screen
+        screen = self.child.screen
         if self._view_of != screen.changes:
             self._view, self._view_of = read_screen(screen.lines, screen.title), screen.changes
         return self._view
 
     @property
-    def patience(self) -> float:
-        """How soon to look again: files give no notice, but change right after other news."""
+    def poll_interval(self) -> float:
+        """How soon to poll again. Files change without notice, mostly right after an event."""
         now = monotonic()
         if now - self._news_at < 0.2:
             return max((now - self._news_at) / 4, 0.004)
-        return max(3 * (now - max(self._child.output_at, self._news_at)), 0.05)
+        return max(3 * (now - max(self.child.output_at, self._news_at)), 0.05)
 
     def poll(self) -> None:
         # The status comes first, so that whenever it says `idle` the Stop before it is in too.
         status = self._status_file.read(self._status_id)
-        for written_at, payload in self._channel.take():
+        for written_at, payload in self.channel.take():
             self._take(written_at, payload)
         self._take_status(status)
         if monotonic() - self._read_at > (1 if self.state == "busy" else 0.02):
@@ -88,7 +79,7 @@ class EventSource:
     def read_transcript(self) -> None:
         self._read_at = monotonic()
         grown = self.conversation and self.conversation.read(self._status_file.config)
-        if grown and (facts := self._transcript.facts).rows:
+        if grown and (facts := self.transcript.facts).rows:
             self._report(events.Recorded(facts.complete, facts.more_may_come))
 
     def _report(self, event: events.Event) -> None:
@@ -97,7 +88,7 @@ class EventSource:
             self._news_at = monotonic()
 
     def _take_status(self, content: dict[str, Any]) -> None:
-        self._transcript.version = content.get("version", self._transcript.version)
+        self.transcript.version = content.get("version", self.transcript.version)
         if not content.get("status"):
             return
         if (session_id := content.get("sessionId")) and session_id != self._status_id:
@@ -112,14 +103,14 @@ class EventSource:
     def _follow(self, session_id: str) -> Conversation:
         if self.conversation is None or self.conversation.id != session_id:
             self.read_transcript()
-            self.conversation = self._switch(session_id, self.resetting)
-            self.meter.conversation_begins()
+            self.conversation = self._keeper.switch(session_id, self.resetting, self.launched_at)
+            self.status_line.conversation_begins()
             if self.resetting:
                 self._report(events.Stopped(0))
         return self.conversation
 
     def _take(self, at: float, payload: dict[str, Any]) -> None:
-        transcript, name = self._transcript, payload.get("hook_event_name")
+        transcript, name = self.transcript, payload.get("hook_event_name")
         if window := (payload.get("context_window") or {}).get("context_window_size"):
             transcript.context_window = window
         if "session_crons" in payload:
@@ -129,7 +120,7 @@ class EventSource:
         if "replaced" in payload:
             self.replaced = payload["replaced"]
         elif name is None:
-            self.meter.take(at, payload, self.conversation)
+            self.status_line.take(at, payload, self.conversation)
         elif name == "SessionStart":
             self._session_started(payload)
         elif name == "UserPromptSubmit":
@@ -163,7 +154,7 @@ class EventSource:
         self._report(events.Started())
 
     def _asked(self, payload: dict[str, Any]) -> None:
-        tool, facts = payload.get("tool_name", "Elicitation"), self._transcript.facts
+        tool, facts = payload.get("tool_name", "Elicitation"), self.transcript.facts
         if tool == "Elicitation":
             facts.denials.append(Denial(tool, {"description": payload.get("message", "")}))
         self._report(events.Asked(tool))

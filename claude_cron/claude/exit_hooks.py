@@ -1,4 +1,4 @@
-"""The time that the user's own hooks get when a Claude Code process comes to a normal end."""
+"""Gives the user's own hooks time to finish when we end a Claude Code process."""
 
 import json
 import os
@@ -30,9 +30,9 @@ def may_have_async_hooks(settings: Layer) -> bool:
 
 
 def await_async_hooks(reactor: Reactor, settings: Layer, leader: int, after: float) -> bool:
-    """Wait for the hooks that began that long after the process, which would kill them as it exits.
+    """Wait for the hooks that began over `after` seconds after Claude Code, whose exit kills them.
 
-    False if one has outlasted its time.
+    False if one has outlasted its timeout.
     """
     stated = [each for event in section(settings, "hooks") for each in _timeouts(settings, event)]
     timeout = max([_ASYNC_TIMEOUT, *stated])
@@ -47,7 +47,7 @@ def _timeouts(settings: Layer, event: str) -> Iterator[float]:
 
 
 def _has_running_hook(leader: int, after: float) -> bool:
-    """A hook leads a session, unlike an MCP server, and has a variable that a command lacks."""
+    """Tell a hook from an MCP server by its own session, and from a command by a variable."""
     import psutil
 
     with suppress(psutil.Error):

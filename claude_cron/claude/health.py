@@ -1,10 +1,11 @@
-"""What Claude Code says of itself, when asked in ways that reach no model."""
+"""Checks of Claude Code's release, sign-in and MCP servers. None of them reaches a model."""
 
 import json
 import re
 from collections.abc import Mapping
 from contextlib import suppress
 
+from claude_cron.claude.program import version_numbers
 from claude_cron.claude.trust import read_state
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import one_line
@@ -22,11 +23,11 @@ def release(claude: str, shell: Shell) -> str:
 
 
 def is_older_than_tested(number: str) -> bool:
-    return [*map(int, number.split("."))] < [*map(int, OLDEST_TESTED.split("."))]
+    return version_numbers(number) < version_numbers(OLDEST_TESTED)
 
 
 def other_payer(claude: str, shell: Shell) -> str | None:
-    """Who pays by its own account, unless that is the user's plan. Raises if nobody does."""
+    """Who pays by `claude auth status`, or None for the user's plan. Raises if signed out."""
     ended, account = _ask(shell, claude, "auth", "status"), {}
     with suppress(ValueError, TypeError):
         account = dict(json.loads(ended.output))

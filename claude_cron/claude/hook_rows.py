@@ -48,6 +48,7 @@ def call_asked_about(row: dict[str, Any]) -> str | None:
 
 
 def quoting(sentence: str, words: str) -> str:
+    """The sentence, followed by the words that it quotes if there are any."""
     return f"{sentence}: {words}" if words else sentence
 
 

@@ -1,6 +1,6 @@
 """What a driver needs from the process that it runs in."""
 
-from collections.abc import Callable, Set
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -10,32 +10,42 @@ from claude_cron.system.reactor import Reactor
 
 class Log(Protocol):
     def note(self, text: str) -> None:
-        """Something that the user should know."""
+        """Tell the user something."""
 
     def warn(self, text: str) -> None:
-        """Something that the user should know in the morning, whatever the run's outcome."""
+        """Put a warning on the run's record, whatever its outcome."""
 
     def answer_for_person(self, text: str) -> None:
-        """Claude's answer to the person at the terminal, to keep for them and not for a run."""
+        """Show Claude's answer to the person at the terminal. It is no part of a run."""
 
     def trace(self, text: str) -> None:
-        """A step, for `--verbose` and the run's log."""
+        """Record a step, for `--verbose` and the run's log."""
 
     def usage(self, windows: dict[str, tuple[float, float]]) -> None:
-        """How full each of the plan's windows is, in percent, and when it resets."""
+        """Report how full each of the plan's windows is, in percent, and when it resets."""
 
     def activity(self, text: str, deadline: float | None = None) -> None:
-        """What is going on now, and for how many more seconds."""
+        """Show what is going on now, and for how many more seconds."""
+
+
+class TranscriptKeeper(Protocol):
+    """Keeps our transcripts out of Claude Code's folder while they are not in use."""
+
+    def claim(self, glob: str) -> None:
+        """Note that the transcript at this glob is ours, in case we are killed."""
+
+    def release(self, glob: str, path: Path | None, sent: Set[int]) -> None:
+        """Put a claimed transcript away. `sent` has the fingerprints of our prompts in it."""
+
+    def bring_back(self, path: Path) -> None:
+        """Return a transcript that was put away to where Claude Code wrote it."""
 
 
 class Host(NamedTuple):
     reactor: Reactor
-    env: dict[str, str]
+    env: Mapping[str, str]  # the job's, without any run's variables or secrets
     log: Log
     mirror: Mirror | None
     scratch: Path  # a private folder
-    claim: Callable[[str], None]  # the transcript at this glob is our own
-    # We are done with it. It turned out to be here, and these were our prompts in it.
-    release: Callable[[str, Path | None, Set[int]], None]
+    transcripts: TranscriptKeeper
     counts_cost: bool  # a cap on all jobs needs to know what each run has cost
-    should_wake: Callable[[], bool]  # stop waiting for Claude to do something

@@ -22,7 +22,16 @@ class InnerLoop:
 
     @property
     def alive(self) -> bool:
-        return self.started and bool(self._own_tasks())
+        return self.started and self.would_resume
+
+    @property
+    def would_resume(self) -> bool:
+        """Whether resuming the conversation would bring a loop back."""
+        return bool(self._own_tasks())
+
+    def expect_resume(self) -> None:
+        """Count on a loop in an adopted conversation, until Claude Code lists what it has."""
+        self.started, self._tasks = True, {"resumed": {}}
 
     def read_folder_tasks(self, workdir: str, own_prompt: str) -> None:
         tasks = read_json(Path(workdir, ".claude/scheduled_tasks.json")).get("tasks")
@@ -36,6 +45,9 @@ class InnerLoop:
         """Take Claude Code's own list of what is scheduled."""
         self._tasks = {task["id"]: task for task in tasks}
         self.confirmed, self._active_at = True, now
+
+    def forget_tasks(self) -> None:
+        self._tasks, self.confirmed = {}, False
 
     def turn_ended(self, now: float) -> None:
         self._active_at = now

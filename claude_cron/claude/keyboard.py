@@ -11,9 +11,7 @@ from time import monotonic
 
 from claude_cron.claude import events
 from claude_cron.claude.event_source import EventSource
-from claude_cron.claude.hook_channel import HookChannel
 from claude_cron.claude.screen_parser import SEND_AGAIN, DialogKind
-from claude_cron.system.child import Child
 from claude_cron.system.reactor import Reactor
 
 _EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
@@ -23,15 +21,8 @@ _DRAWN_WITHIN = 0.5
 
 
 class Keyboard:
-    def __init__(
-        self,
-        reactor: Reactor,
-        child: Child,
-        channel: HookChannel,
-        source: EventSource,
-        first_prompt: str,
-    ) -> None:
-        self._reactor, self._child, self._channel, self._source = reactor, child, channel, source
+    def __init__(self, reactor: Reactor, source: EventSource, first_prompt: str) -> None:
+        self._reactor, self._source, self._child = reactor, source, source.child
         self._ours = first_prompt  # our last text, which an early Esc puts back in the box
         self._swapped_at = 0.0
         self._is_closing = False  # then a stop does not interrupt a wait
@@ -51,7 +42,7 @@ class Keyboard:
         return self._wait(lambda: self._shows(text), _TIMEOUT)
 
     def submit(self, text: str) -> bool:
-        """Send what was put, until Claude Code has taken it."""
+        """Submit the text in the box, and retry until Claude Code has taken it."""
         self._source.queue.clear()
 
         def taken() -> bool:
@@ -93,7 +84,7 @@ class Keyboard:
 
     def _swap(self, text: str) -> bool:
         self._source.replaced = None
-        self._channel.offer(text)
+        self._source.channel.offer(text)
         self._child.send(_EDITOR)
         if not self._wait(lambda: self._source.replaced is not None, _TIMEOUT):
             return False

@@ -11,7 +11,7 @@ _SIDELOAD_FLAGS = "--mcp-config", "--plugin-dir", "--plugin-url", "--agents"
 
 
 def obstacles(job: Job, managed: Layer) -> Iterator[str]:
-    """What would make the runs fail, or be refused what the job allows them."""
+    """Each managed setting that would make the job's runs fail, or void what it allows."""
     adds_server = job.has_run_tools or has_flag(job.claude_args, "--mcp-config")
     if managed.get("disableSideloadFlags"):
         if adds_server or has_flag(job.claude_args, *_SIDELOAD_FLAGS):
@@ -33,7 +33,7 @@ def obstacles(job: Job, managed: Layer) -> Iterator[str]:
 
 
 def filters_our_server(managed: Layer) -> bool:
-    """Whether they leave out our MCP server. A run then goes on without its tools."""
+    """Whether the managed settings leave out our MCP server, so that runs lack its tools."""
     allowed, ours = managed.get("allowedMcpServers"), {"serverName": OWN_SERVER}
     is_left_out = isinstance(allowed, list) and ours not in allowed
     return is_left_out or ours in managed.get("deniedMcpServers", [])

@@ -19,7 +19,7 @@ Entry = dict[str, Any]
 
 
 def plain_name(server: str) -> str:
-    """Tool names and log folders each replace a server name's other characters in their own way."""
+    """A server's name in a form to compare: tool names and log folders each escape it."""
     return re.sub(r"[^a-zA-Z0-9]+", "-", server)
 
 

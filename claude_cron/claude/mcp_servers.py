@@ -8,18 +8,18 @@ import json
 import os
 import re
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from shlex import quote
 
+from claude_cron.claude.driver import RunTask
+from claude_cron.claude.hook_commands import Hooks, command_hook, wait_for_file
+from claude_cron.claude.host import Host
 from claude_cron.claude.mcp_log import WRITE_DELAY, Entry, ServerLog, plain_name
-from claude_cron.claude.settings import Hooks
 from claude_cron.claude.tools import OWN_SERVER
 from claude_cron.claude.transcript_state import TranscriptState
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Verdict
-from claude_cron.system.reactor import Reactor
 
 START_TIMEOUT = 30 + WRITE_DELAY
 LOG_TIMEOUT = 5  # a server that is not started by then is not configured
@@ -39,11 +39,11 @@ def not_configured(name: str, job: Job) -> str:
 class NeededServers:
     """The needed servers of one Claude Code process. Make this just before it starts."""
 
-    def __init__(self, job: Job, reactor: Reactor, scratch: Path, env: Mapping[str, str]) -> None:
-        self._job, self._reactor = job, reactor
-        self._logs = [ServerLog(name, env, self._is_ours) for name in needed_servers(job)]
+    def __init__(self, job: Job, host: Host, task: RunTask) -> None:
+        self._job, self._reactor, self._folder = job, host.reactor, task.folder
+        self._logs = [ServerLog(name, task.env, self._is_ours) for name in needed_servers(job)]
         # The hook writes its input to the first of these files. We answer with the others.
-        files = [scratch / f"servers-{word}" for word in ("awaited", "settled", "failed")]
+        files = [host.scratch / f"servers-{word}" for word in ("awaited", "settled", "failed")]
         self._awaited, self._settled, self._failed = files
         self._session_id: str | None = None
         self._released_at: float | None = None
@@ -55,31 +55,28 @@ class NeededServers:
 
     @property
     def env(self) -> dict[str, str]:
-        """With its tools in a cache, Claude Code would not try a server before its first use."""
+        """Turns off the tool cache, with which a server would start only at its first use."""
         return {"MCP_DISCOVERY_CACHE": "0"} if self._logs else {}
 
     def hooks(self) -> Hooks:
         if not self._logs:
             return {}
-        rounds = int((START_TIMEOUT + 10) / _POLL)  # in case we have died
-        unsettled = f"[ ! -e {quote(str(self._settled))} -a $((n += 1)) -lt {rounds} ]"
-        wait = f"cat >{quote(str(self._awaited))}; n=0; while {unsettled}; do sleep {_POLL}; done"
+        wait = wait_for_file(self._settled, START_TIMEOUT + 10)  # which ends even if we have died
+        announce = f"cat >{quote(str(self._awaited))}"
         refuse = f"[ ! -e {quote(str(self._failed))} ] || {{ echo MCP server down >&2; exit 2; }}"
         return {
-            "SessionStart": [
-                {"matcher": "startup|resume", "hooks": [{"type": "command", "command": wait}]}
-            ],
-            "UserPromptSubmit": [{"hooks": [{"type": "command", "command": refuse}]}],
+            "SessionStart": [command_hook(f"{announce}; {wait}", "startup|resume")],
+            "UserPromptSubmit": [command_hook(refuse)],
         }
 
     def check(self, verdict: Verdict, transcript: TranscriptState) -> Verdict:
-        """The verdict on a turn, in the light of the servers that it had."""
+        """Change a turn's verdict to a failure if a needed server was not up."""
         may_be_our_refusal = verdict.cause in (Cause.HOOK, Cause.UNFINISHED)
         if not self._logs or not (verdict.finished or may_be_our_refusal):
             return verdict
         facts = transcript.facts
         if self._released_at is None or facts.mcp_call_failed:  # the logs may not say why yet
-            self._reactor.wait(bool, 1.5 * WRITE_DELAY)
+            self._reactor.sleep(1.5 * WRITE_DELAY)
         needed_by = max(facts.last_request_at, self._released_at or 0)
         warnings = list(verdict.warnings)
         for log in self._logs:
@@ -113,10 +110,10 @@ class NeededServers:
         self._reactor.after(_POLL, self._release_when_settled)
 
     def _is_ours(self, entry: Entry) -> bool:
-        """Another Claude may have started beside ours. Without hooks, only its folder tells."""
+        """Whether a log entry is from our process. Without hooks, only its folder tells."""
         if self._session_id:
             return bool(entry.get("sessionId") == self._session_id)
-        return Path(entry.get("cwd", "")).is_relative_to(os.path.realpath(self._job.workdir))
+        return Path(entry.get("cwd", "")).is_relative_to(os.path.realpath(self._folder))
 
 
 def _is_decided(log: ServerLog, waited: float) -> bool:

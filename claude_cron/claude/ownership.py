@@ -10,11 +10,11 @@ import re
 from collections.abc import Iterator, Set
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 from zlib import crc32
 
 from claude_cron.claude.hook_channel import NOBODY_IS_THERE
-from claude_cron.claude.prompts import essence, slash_command
+from claude_cron.claude.prompts import RESETS, essence, slash_command
+from claude_cron.claude.rows import Row, text_of
 from claude_cron.claude.settings_files import read_json
 
 _ANY_COMMAND = 0  # a transcript may call a command by another name than was typed
@@ -26,39 +26,42 @@ _NOT_TYPED = (
     "Operation stopped by hook",
     NOBODY_IS_THERE,
 )
-_SAYS_NOTHING = "/clear", "/compact", "/exit"
+_SAYS_NOTHING = *RESETS, "/exit"
 
 
 def fingerprints(prompt: str) -> set[int]:
-    """What tells a prompt of ours in a transcript. A long loop keeps many, so they are small."""
-    marks = {_fingerprint(prompt)}
+    """Checksums by which to recognise a prompt in a transcript. A long loop keeps many."""
+    marks = {fingerprint(prompt)}
     if slash_command(prompt) not in (None, *_SAYS_NOTHING):
         marks.add(_ANY_COMMAND)
     return marks
 
 
 def is_users(transcript: Path, sent: Set[int] | None) -> bool:
-    """`sent` is None if the process that knew has died. Then only the first prompt is ours."""
+    """Whether the user has the conversation open, or has written a prompt that is not in `sent`.
+
+    `sent` is None if the process that knew it has died. Then only the first prompt is ours.
+    """
     if _is_open(transcript):
         return True
-    prompts = set(_prompts(transcript))
+    prompts = set(prompts_in(transcript))
     return len(prompts) > 1 if sent is None else not prompts <= sent
 
 
-def is_typed(row: dict[str, Any]) -> bool:
+def is_typed(row: Row) -> bool:
     """Whether a row is a prompt from us or a person, and not one that Claude Code has made."""
     is_made = row.get("isMeta") or row.get("isCompactSummary") or row.get("ownNote")
     if is_made or row.get("type") != "user" or row.get("promptSource") == "system":
         return False
-    text = _text(row)
+    text = text_of(row)
     if command := _COMMAND.match(text):
         return command[1] not in _SAYS_NOTHING
     return text.strip() not in ("", *_SAYS_NOTHING) and not text.startswith(_NOT_TYPED)
 
 
-def fingerprint_of_row(row: dict[str, Any]) -> int:
-    text = _text(row)
-    return _ANY_COMMAND if _COMMAND.match(text) else _fingerprint(text)
+def fingerprint_of_row(row: Row) -> int:
+    text = text_of(row)
+    return _ANY_COMMAND if _COMMAND.match(text) else fingerprint(text)
 
 
 def _is_open(transcript: Path) -> bool:
@@ -71,21 +74,14 @@ def _is_open(transcript: Path) -> bool:
     return False
 
 
-def _prompts(transcript: Path) -> Iterator[int]:
+def prompts_in(transcript: Path) -> Iterator[int]:
     with suppress(OSError), transcript.open("rb") as lines:
         for line in lines:
             if b'"type":"user"' in line and b'"tool_result"' not in line:
-                with suppress(ValueError, KeyError, TypeError):
+                with suppress(AttributeError, ValueError, KeyError, TypeError):
                     if is_typed(row := json.loads(line)):
                         yield fingerprint_of_row(row)
 
 
-def _text(row: dict[str, Any]) -> str:
-    content = row["message"]["content"]
-    if isinstance(content, str):
-        return content
-    return "\n".join(block["text"] for block in content if block["type"] == "text")
-
-
-def _fingerprint(text: str) -> int:
+def fingerprint(text: str) -> int:
     return crc32(essence(text).encode(errors="replace"))

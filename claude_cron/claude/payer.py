@@ -43,18 +43,9 @@ def account_of(job: Job, env: Mapping[str, str]) -> str:
     """
     if ACCOUNT_VARIABLES & {*job.env, *job.secrets}:
         return f"the account of the job {job.name}"
-    if has_own_payer(job, env):
-        return f"the account that the settings for {job.workdir} name"
-    return account(env)
-
-
-def has_own_payer(job: Job, env: Mapping[str, str]) -> bool:
     with suppress(UserError):
-        return other_payer(env, SettingsFiles.of(job, env)) != usual_payer(env)
-    return False
-
-
-def account(env: Mapping[str, str]) -> str:
+        if other_payer(env, SettingsFiles.of(job, env)) != usual_payer(env):
+            return f"the account that the settings for {job.workdir} name"
     folder = config_dir(env)
     return f"{_paying_variable(env)} {folder if folder != config_dir({}) else ''}".strip()
 

@@ -23,7 +23,7 @@ _WIDER_MODE = re.compile(r"(?m)^permissionMode:\s*[\"']?(acceptEdits|auto|bypass
 
 
 def mode_of(job: Job, files: SettingsFiles) -> str | None:
-    """None if neither the job nor a setting names one, so that Claude Code's default applies."""
+    """The mode that the job or a setting names. With None, Claude Code's default applies."""
     if program.has_flag(job.claude_args, "--dangerously-skip-permissions"):
         return "bypassPermissions"
     _, stated = program.split_flag([*job.claude_args, *program.flags(job)], "--permission-mode")
@@ -54,13 +54,12 @@ def wider_agents(job: Job, files: SettingsFiles, env: Mapping[str, str]) -> list
     """Rules for the subagents whose definitions give them a wider mode than the job states."""
     if not program.states_mode(job) or mode_of(job, files) not in ASKING_MODES:
         return []
-    rules = {f"Agent({name})" for name in _agents_with_wider_mode(job, env)}
+    rules = {f"Agent({name})" for name in _agents_with_wider_mode({job.workdir, files.folder}, env)}
     return sorted(rules - set(job.allowed_tools))
 
 
-def _agents_with_wider_mode(job: Job, env: Mapping[str, str]) -> Iterator[str]:
-    workdir = Path(job.workdir)
-    projects = (folder / ".claude" for folder in (workdir, *workdir.parents))
+def _agents_with_wider_mode(starts: set[str], env: Mapping[str, str]) -> Iterator[str]:
+    projects = (each / ".claude" for start in map(Path, starts) for each in (start, *start.parents))
     for folder in {program.config_dir(env), *projects}:
         for path in folder.glob("agents/**/*.md"):
             with suppress(OSError):

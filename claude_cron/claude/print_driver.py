@@ -1,17 +1,19 @@
-"""One run through `claude -p`, with the same verdicts as the TUI's."""
+"""The driver for `claude -p`: one process for each run, with the same verdicts as the TUI's."""
 
 import json
 import os
 import time
-import uuid
 from contextlib import ExitStack, closing, suppress
 from typing import Any
 
-from claude_cron.claude import hook_rows, ownership, payer, program, spending, verdict
-from claude_cron.claude.conversation import Conversation
+from claude_cron.claude import hook_rows, payer, program, spending, verdict
+from claude_cron.claude.conversation_keeper import ConversationKeeper
+from claude_cron.claude.driver import Driver, RunTask
+from claude_cron.claude.hook_commands import Hooks
 from claude_cron.claude.host import Host
 from claude_cron.claude.mcp_servers import NeededServers
-from claude_cron.claude.prompts import Prompt, asks_for_loop, opening, slash_command
+from claude_cron.claude.prompt_context import PromptContext
+from claude_cron.claude.prompts import asks_for_loop, slash_command, split_for_launch
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.step_gate import StepGate
@@ -26,45 +28,61 @@ FLAGS = "--print", "--output-format=stream-json", "--verbose"
 _STREAM_DELAY = 0.02  # for what Claude Code wrote before a hook began to reach us
 
 
-class Printer:
+class PrintDriver(Driver):
     def __init__(self, job: Job, host: Host) -> None:
-        self._job, self._host = job, host
+        super().__init__(host)
+        self._job = job
         self._program = program.find_claude(job.claude, host.env)
         self._settings = Settings(job, SettingsFiles(job, self._program, host.env), host.env)
         self.command = [self._program, *job.claude_args, *program.flags(job), *FLAGS]
         self._transcript = TranscriptState(host.log.trace)
-        self._conversation: Conversation | None = None
-        self._result: dict[str, Any] = {}
+        config = program.config_dir(host.env)
+        self._conversations = ConversationKeeper(host, config, self._transcript)
+        self._result: dict[str, Any] = {}  # the message that closes the stream
         self._gate: StepGate | None = None
         self._overspent: Verdict | None = None
 
-    @property
-    def facts(self) -> TurnFacts:
-        return self._transcript.facts
-
-    def say(self, prompt: Prompt, timeout: float) -> Verdict:
+    def run(self, task: RunTask) -> Verdict:
         job, host, transcript = self._job, self._host, self._transcript
-        transcript.facts, self._result, self._conversation = TurnFacts(), {}, None
+        transcript.facts, self._result, self._overspent = TurnFacts(), {}, None
         transcript.surroundings.start_afresh()
         transcript.forget_limits()
-        self._overspent = None
-        self._settings.files.reload()
-        env = program.environment(host.env, asks_for_loop(job, host.env), job.use_credits)
+        self._settings.files.reload(task.folder)
+        self._conversations.config = program.config_dir(task.env)
+        env = program.environment(task.env, asks_for_loop(job, task.env), job.use_credits)
+        context = PromptContext(host.scratch, task.prompt)
         with ExitStack() as stack:
-            servers = NeededServers(job, host.reactor, host.scratch, env)
-            hooks = stack.enter_context(closing(servers)).hooks()
+            stack.callback(context.withdraw)
+            context.offer(task.prompt.context)
+            servers = stack.enter_context(closing(NeededServers(job, host, task)))
+            hooks = [servers.hooks(), context.hooks()]
             if not job.use_credits and not payer.other_payer(env, self._settings.files):
                 self._gate = StepGate(host.reactor, host.scratch / "steps", self._step_waits)
-                hooks |= stack.enter_context(closing(self._gate)).hooks()
-            command = [self._program, *self._settings.for_print(host.scratch, hooks)]
-            command += program.flags(job)
-            if job.max_run_cost:
-                command.append(f"--max-budget-usd={job.max_run_cost}")
-            judged = servers.check(
-                self._run(command, env | servers.env, prompt, timeout), transcript
-            )
+                hooks.append(stack.enter_context(closing(self._gate)).hooks())
+            judged = self._stream(self._command(hooks), task._replace(env=env | servers.env))
+            judged = servers.check(judged, transcript)
         judged = spending.with_credits(judged, job, transcript, time.time())
-        return judged._replace(folder=transcript.folder_worked_in(job.workdir))
+        if judged.finished:
+            context.warn_if_missed(host.log, self._settings)
+            if transcript.facts.wanted_wakeup:
+                host.log.warn(verdict.DROPPED_WAKEUP)
+        return judged._replace(folder=transcript.folder_worked_in(task.folder))
+
+    def finish(self, run: Run, verdict: Verdict) -> None:
+        self._read_transcript()
+        self._transcript.cost = self._result.get("total_cost_usd", self._transcript.cost)
+        self._result = {}
+        self._conversations.record_usage(run)
+        self._conversations.leave()
+        self._conversations.release_left()
+
+    def _command(self, hooks: list[Hooks]) -> list[str]:
+        job = self._job
+        command = [self._program, *self._settings.for_print(self._host.scratch, hooks)]
+        command += program.flags(job)
+        if job.max_run_cost:
+            command.append(f"--max-budget-usd={job.max_run_cost}")
+        return [*command, *self._conversations.begin(job), *FLAGS]
 
     def _step_waits(self) -> None:
         self._host.reactor.after(_STREAM_DELAY, self._before_next_step)
@@ -74,16 +92,10 @@ class Printer:
         if self._gate and not self._overspent:
             self._gate.release()
 
-    def _run(
-        self, command: list[str], env: dict[str, str], prompt: Prompt, timeout: float
-    ) -> Verdict:
-        job, host = self._job, self._host
-        if not program.names_conversation(job):
-            self._conversation = Conversation(str(uuid.uuid4()), True, self._transcript)
-            host.claim(self._conversation.glob(program.config_dir(env)))
-            self._conversation.sent = ownership.fingerprints(prompt.text)
-            command.append(f"--session-id={self._conversation.id}")
-
+    def _stream(self, command: list[str], task: RunTask) -> Verdict:
+        """Run the process, and take its messages as they come."""
+        job, host, prompt, timeout = self._job, self._host, task.prompt, task.timeout
+        self._conversations.note_sent(prompt.text)
         unfinished, errors = bytearray(), bytearray()
 
         def take(data: bytes) -> None:
@@ -93,18 +105,18 @@ class Printer:
                 for line in lines:
                     self._take(line)
 
-        def complain(data: bytes) -> None:
+        def keep_errors(data: bytes) -> None:
             errors[:] = (errors + data)[-4096:]
 
-        arguments, text = opening(prompt)
+        arguments, text = split_for_launch(prompt)
         (source := host.scratch / "prompt").write_text(text, "utf-8")
         with source.open("rb") as stdin:
-            shell = Shell(host.reactor, job.workdir, env)
+            shell = Shell(host.reactor, task.folder, dict(task.env))
             started = time.monotonic()
             status = shell.stream(
-                [*command, *FLAGS, *arguments],
+                [*command, *arguments],
                 take,
-                complain,
+                keep_errors,
                 timeout=timeout,
                 silence=job.stall_timeout,
                 stdin=stdin.fileno(),
@@ -120,24 +132,11 @@ class Printer:
             return verdict.crashed(status, errors.decode(errors="replace"))
         return self._judge(prompt.text)
 
-    def record_usage(self, run: Run) -> None:
-        self._read_transcript()
-        self._transcript.cost = self._result.get("total_cost_usd", self._transcript.cost)
-        self._transcript.record_usage(run)
-        conversation, self._conversation, self._result = self._conversation, None, {}
-        if conversation and conversation.exists:
-            run.session_id, run.transcript = conversation.id, str(conversation.path)
-        if conversation and conversation.ours:
-            config = program.config_dir(self._host.env)
-            self._host.release(conversation.glob(config), conversation.path, conversation.sent)
-
     def _take(self, line: bytearray) -> None:
         with suppress(ValueError, AttributeError, KeyError, TypeError):
             message = json.loads(line)
-            if self._conversation is None:
-                self._conversation = Conversation(
-                    message["session_id"], False, self._transcript, since=time.time() - 1
-                )
+            if self._conversations.current is None:  # the job's own arguments name one
+                self._conversations.switch(message["session_id"], False, time.time() - 1)
             self._read_transcript()
             if message["type"] == "result":
                 self._result = message
@@ -149,18 +148,20 @@ class Printer:
                 self._overspent = spending.overspent(self._job, self._transcript, time.time())
 
     def _read_transcript(self) -> None:
-        if self._conversation:
-            self._conversation.read(program.config_dir(self._host.env))
+        if conversation := self._conversations.current:
+            conversation.read(self._conversations.config)
 
     def _judge(self, prompt: str) -> Verdict:
         self._read_transcript()
         facts = self._transcript.facts
         command = slash_command(prompt)
-        is_dear = self._job.max_run_cost and self._result.get("subtype") == "error_max_budget_usd"
-        if not is_dear:
+        is_over_cap = (
+            self._job.max_run_cost and self._result.get("subtype") == "error_max_budget_usd"
+        )
+        if not is_over_cap:
             _add_result(self._result, facts, is_command=bool(command))
         elif not facts.model_ended:  # or else its last reply has passed the cap, and it stands
-            return spending.too_dear(self._job)
+            return spending.over_run_cost(self._job)
         if not self._transcript.marks_denials:
             self._add_listed_denials()
         # Here an unknown command goes to the model as plain text, or to nobody at all.

@@ -1,4 +1,4 @@
-"""The user's `claude`: where it is, and the arguments and environment that it gets."""
+"""Finds the user's `claude` program, and builds its arguments and environment."""
 
 import os
 import re
@@ -34,6 +34,11 @@ def find_claude(name: str, env: Mapping[str, str]) -> str:
         return os.path.abspath(path)
     where = "is no executable file" if os.sep in name else f"is not in {', '.join(folders)}"
     raise ClaudeNotFoundError(f"{name} {where}; install Claude Code, or give --claude PATH")
+
+
+def version_numbers(release: str) -> tuple[int, ...]:
+    """A release such as 2.1.150, in a form that can be compared."""
+    return tuple(map(int, re.findall(r"\d+", release)[:3]))
 
 
 def config_dir(env: Mapping[str, str]) -> Path:

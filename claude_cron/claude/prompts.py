@@ -12,20 +12,27 @@ from claude_cron.claude.program import config_dir
 from claude_cron.claude.repository import checkout_root
 from claude_cron.model.job import Job
 
+RESETS = CLEAR, COMPACT = "/clear", "/compact"
 LONGEST_ARGUMENT = 100_000  # bytes; Linux starts no program with much more in one
 _LOOP = r"(?<![\w/.])/loop(?![\w/-])|\bCronCreate\b|\bScheduleWakeup\b"
 
 
 class Prompt(NamedTuple):
     text: str
-    has_outside_text: bool = False  # filled in from an event or a command, so anyone's
-    continues_work: bool = False  # that was interrupted, in the folder and mode that it was in
+    has_outside_text: bool = False  # from an event or a command's output, so not to be trusted
+    continues_work: bool = False  # it takes up interrupted work, in that work's folder and mode
+    context: str = ""  # our own text for the model, if the prompt is a slash command
+
+    @property
+    def in_full(self) -> str:
+        """All that the model is given, for the log."""
+        return "\n\n".join(filter(None, [self.context, self.text]))
 
     @property
     def must_be_piped(self) -> bool:
-        """Claude Code puts a command's arguments into its shell steps, unless they were piped in.
+        """Whether it is a slash command with outside text, which needs a new process's stdin.
 
-        So outside text may reach a slash command only on a new process's standard input.
+        Claude Code puts a command's arguments into its shell steps, unless they were piped in.
         """
         return self.has_outside_text and self.text.lstrip().startswith("/")
 
@@ -36,13 +43,13 @@ def slash_command(prompt: str) -> str | None:
 
 
 def essence(text: str) -> str:
-    """What two texts must share to be one prompt. Claude Code drops what it deems invisible."""
+    """The text without whitespace and the invisible characters that Claude Code drops."""
     composed = unicodedata.normalize("NFC", "".join(text.split()))
     unseen = (c for c in set(composed) if unicodedata.category(c) in ("Cc", "Cf", "Cn", "Mn"))
     return composed.translate(dict.fromkeys(map(ord, unseen)))
 
 
-def opening(prompt: Prompt) -> tuple[list[str], str]:
+def split_for_launch(prompt: Prompt) -> tuple[list[str], str]:
     """A first prompt as arguments and standard input, which Claude Code joins with a newline.
 
     Standard input is exact, takes any size and is not shown by `ps`. But only an argument can

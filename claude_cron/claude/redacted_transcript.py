@@ -10,7 +10,7 @@ from claude_cron.system.files import write_atomically
 
 
 def redact_transcript(transcript: Path, redact: Redactor) -> None:
-    """In place, with the folder of its subagents and long tool results."""
+    """Redact the transcript in place, and its folder of subagents and long tool results."""
     if redact.is_empty:
         return
     for path in transcript, *transcript.with_suffix("").rglob("*"):

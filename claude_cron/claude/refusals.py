@@ -3,7 +3,7 @@
 import re
 import shlex
 
-from claude_cron.claude import rules
+from claude_cron.claude import permission_rules
 from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.hook_rows import quoting
 from claude_cron.claude.settings_files import SettingsFiles
@@ -76,21 +76,21 @@ def _inferred(denial: Denial, job: Job, files: SettingsFiles) -> tuple[Cause, st
         return Cause.HOOK_REFUSAL, ", as a PreToolUse hook wants a person to approve it"
     for kind, cause in ("deny", Cause.DENY_RULE), ("ask", Cause.ASK_RULE):
         for rule, is_managed in files.rules(kind):
-            if not rules.covers(rule, tool, given, job.workdir):
+            if not permission_rules.covers(rule, tool, given, files.folder):
                 continue
             if is_managed:
                 return Cause.MANAGED_SETTINGS, f" by the managed {kind} rule {rule}; {_ASK_ADMIN}"
             return cause, f" by your {kind} rule {rule}, which no allow rule overrides"
     is_sensitive_file = denial.code == "safetyCheck" and tool in EDITORS
-    if is_sensitive_file or rules.writes_protected_path(tool, given):
+    if is_sensitive_file or permission_rules.writes_protected_path(tool, given):
         return Cause.PROTECTED_PATH, ", as Claude Code protects that path from every allow rule"
     if files.managed.get("allowManagedPermissionRulesOnly"):
         return Cause.MANAGED_SETTINGS, f", as only managed allow rules apply; {_ASK_ADMIN}"
-    return Cause.NOT_ALLOWED, _advice(denial, job)
+    return Cause.NOT_ALLOWED, _advice(denial, job, files.folder)
 
 
-def _advice(denial: Denial, job: Job) -> str:
-    needed = rules.narrowest(denial.tool, denial.given, job.workdir)
+def _advice(denial: Denial, job: Job, folder: str) -> str:
+    needed = permission_rules.narrowest(denial.tool, denial.given, folder)
     missing = [rule for rule in needed if rule not in job.allowed_tools]
     is_allowed = denial.tool in job.allowed_tools
     if not needed and not is_allowed:

@@ -12,7 +12,7 @@ def checkout_root(folder: Path) -> Path | None:
 
 
 def main_checkout(folder: Path) -> Path | None:
-    """The same, but for a linked worktree the checkout that it belongs to."""
+    """The top of the checkout that holds the folder, or that its linked worktree belongs to."""
     if (root := checkout_root(folder)) is None:
         return None
     with suppress(OSError, ValueError):

@@ -5,49 +5,53 @@ import re
 import signal
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic, time
+from enum import Enum, auto
+from time import monotonic
 
 from claude_cron.claude import events
-from claude_cron.claude.budget import Budget
 from claude_cron.claude.event_source import EventSource
-from claude_cron.claude.hook_channel import NOBODY_IS_THERE, HookChannel
+from claude_cron.claude.hook_channel import NOBODY_IS_THERE
+from claude_cron.claude.host import Host
 from claude_cron.claude.keyboard import Keyboard
-from claude_cron.claude.prompts import slash_command
+from claude_cron.claude.prompts import COMPACT, RESETS, Prompt, slash_command
 from claude_cron.claude.screen_parser import UNKNOWN_COMMAND
-from claude_cron.claude.transcript_state import TranscriptState
+from claude_cron.claude.session_hooks import SessionHooks
 from claude_cron.claude.turn import End, Phase, State, Turn
-from claude_cron.system.child import Child, Viewer
-from claude_cron.system.reactor import Reactor
+from claude_cron.system.child import Viewer
 
 TYPING_PAUSE = 1.5
-LOOK_AGAIN = 0.5
+BUSY_POLL_INTERVAL = 0.5
 WORTH_A_REDRAW = 1 << 18  # bytes of output that nobody has had to look at
+
+
+class Typing(Enum):
+    """What came of typing a prompt."""
+
+    TAKEN = auto()
+    OVERTAKEN = auto()  # another turn came first
+    IGNORED = auto()  # the process does not respond
+
+
+def never() -> bool:
+    return False
 
 
 class Session:
     def __init__(
-        self,
-        reactor: Reactor,
-        child: Child,
-        channel: HookChannel,
-        source: EventSource,
-        transcript: TranscriptState,
-        budget: Budget,
-        viewer: Viewer,
-        report: Callable[[State], None],
-        first_prompt: str,
+        self, host: Host, source: EventSource, hooks: SessionHooks, viewer: Viewer, prompt: str
     ) -> None:
-        self._reactor, self._channel, self._transcript = reactor, channel, transcript
-        self._budget, self._viewer, self._report = budget, viewer, report
-        self._keyboard = Keyboard(reactor, child, channel, source, first_prompt)
-        self._opened_at = self._redraw_asked_at = monotonic()
-        self.launched_at = time()
+        """Take over a process that has just been started with that prompt."""
+        self.source, self.hooks, self.pid = source, hooks, source.child.pid
         self.is_at_rest = False  # its last turn has come to its end
-        self.child, self.source = child, source
+        self._reactor, self._log, self._viewer = host.reactor, host.log, viewer
+        self._child, self._transcript, self._guard = source.child, source.transcript, hooks.guard
+        self._keyboard = Keyboard(host.reactor, source, prompt)
+        self._opened_at = self._redraw_asked_at = monotonic()
+        source.resetting = prompt == COMPACT
 
     @property
     def alive(self) -> bool:
-        return self.child.exit_status is None
+        return self._child.exit_status is None
 
     @property
     def is_working(self) -> bool:
@@ -62,39 +66,50 @@ class Session:
         source.queue.clear()
         return False
 
-    def wait_for_work(self, timeout: float, should_wake: Callable[[], bool] = bool) -> bool:
+    def wait_for_work(self, timeout: float, should_wake: Callable[[], bool] = never) -> bool:
         """True as soon as Claude starts a turn by itself, or dies."""
         deadline = monotonic() + timeout
         while self.alive and not self.is_working:
             if (left := deadline - monotonic()) <= 0 or should_wake():
                 return False
-            self._reactor.step(min(left, self.source.patience))
+            self._reactor.step(min(left, self.source.poll_interval))
         return True
 
-    def wait_for_keyboard(self, patience: float) -> None:
+    def wait_for_keyboard(self, timeout: float) -> None:
         """Let a person finish their word, or close the dialog that they opened."""
 
         def free() -> bool:
             pause = monotonic() - self._viewer.typed_at
-            return pause > (TYPING_PAUSE if self._keyboard.has_box else max(patience, TYPING_PAUSE))
+            return pause > (TYPING_PAUSE if self._keyboard.has_box else max(timeout, TYPING_PAUSE))
 
         while not free() and not self.wait_for_work(0.1):
             pass
 
-    def type(self, text: str) -> bool | None:
-        """Submit the text. False if that cannot be done; None if another turn came first."""
-        keyboard = self._keyboard
-        self._viewer.hold_keys(True)
-        try:
-            if not keyboard.put(text):
-                return None if self.alive and self.is_working else False
-            if self.is_working:
-                return None
-            if taken := keyboard.submit(text):
-                keyboard.restore_draft()
-            return taken
-        finally:
-            self._viewer.hold_keys(False)
+    def will_continue(self) -> bool:
+        """Whether Claude Code means to go on by itself when the usage limit resets."""
+        source = self.source
+
+        def has_decided() -> bool:
+            source.poll()
+            return self._transcript.facts.will_continue or source.state == "waiting"
+
+        has_said = self.alive and self._reactor.wait(has_decided, 1, poll=0.05)
+        return has_said and source.state != "waiting"  # which is the usage-limit menu
+
+    def can_take(self, prompt: Prompt) -> bool:
+        has_room = self.hooks.context.has_room_for(prompt.context)
+        return self.alive and has_room and not self.source.has_strayed
+
+    def send(self, prompt: Prompt) -> Typing:
+        """Type a prompt and submit it."""
+        self.source.resetting, result = prompt.text in RESETS, Typing.IGNORED
+        with suppress(OSError):
+            self.hooks.context.offer(prompt.context)
+            result = self._type(prompt.text)
+        if result is not Typing.TAKEN:
+            self.source.resetting = False
+            self.hooks.context.withdraw()
+        return result
 
     def follow(self, turn: Turn, prompt: str | None) -> End:
         self.is_at_rest = False
@@ -104,10 +119,11 @@ class Session:
             if not self._keyboard.refuse():
                 return End.BLOCKED
             self.source.queue.clear()
-            if not self.type(NOBODY_IS_THERE):
+            if self._type(NOBODY_IS_THERE) is not Typing.TAKEN:
                 return End.BLOCKED
+        self.hooks.context.withdraw()
         self.is_at_rest = end is End.FINISHED
-        self._budget.read_notice(self.source)
+        self._guard.read_notice(self.source)
         return end
 
     def is_persons_turn(self, prompt: str | None) -> bool:
@@ -129,7 +145,7 @@ class Session:
 
         def metered() -> bool:
             source.poll()
-            return not 0 < source.meter.read_at < ended
+            return not 0 < source.status_line.read_at < ended
 
         if expect_message:
             if source.conversation and (source.conversation.path or source.status):
@@ -137,18 +153,31 @@ class Session:
             if expect_cost:
                 self._reactor.wait(metered, 0.6)
         self._keyboard.restore_draft()
+        source.resetting = False
 
     def close(self, exit_timeout: float) -> str:
         """End the process. Returns what the user had typed and not sent."""
         if self.alive and self._viewer.typed_at > self._opened_at:
             with suppress(OSError):
                 self._keyboard.rescue_draft()
-        self.child.close(exit_timeout)
+        self._child.close(exit_timeout)
         self.source.poll()
         self.source.read_transcript()
-        self._channel.close()
-        self._budget.close()
+        self.hooks.close()
         return self._keyboard.draft
+
+    def _type(self, text: str) -> Typing:
+        self._viewer.hold_keys(True)
+        try:
+            is_in_box = self._keyboard.put(text)
+            if self.alive and self.is_working:
+                return Typing.OVERTAKEN
+            if not (is_in_box and self._keyboard.submit(text)):
+                return Typing.IGNORED
+            self._keyboard.restore_draft()
+            return Typing.TAKEN
+        finally:
+            self._viewer.hold_keys(False)
 
     def _follow(self, turn: Turn, prompt: str | None) -> End:
         source, typed_at, reported = self.source, self._viewer.typed_at, None
@@ -162,18 +191,18 @@ class Session:
                 typed_at = self._viewer.typed_at
                 source.queue.append(events.Typed())
             if source.state == "busy":
-                self._skip_ahead()
+                self._ask_for_redraw()
             elif source.view != turn.view:
                 source.queue.append(events.Seen(source.view))
                 self._notice_unknown_command(prompt)
-            if self.child.exit_status is not None:
-                source.queue.append(events.Exited(self.child.exit_status))
+            if self._child.exit_status is not None:
+                source.queue.append(events.Exited(self._child.exit_status))
             now = monotonic()
             while source.queue:
                 turn.observe(source.queue.popleft(), now)
-            if self._budget.is_step_waiting and self.is_persons_turn(prompt):
-                self._budget.let_on(source)
-            elif self._budget.must_end(source, turn) and not self.is_persons_turn(prompt):
+            if self._guard.is_step_waiting and self.is_persons_turn(prompt):
+                self._guard.release_step(source)
+            elif self._guard.must_end(source, turn) and not self.is_persons_turn(prompt):
                 return End.OVERSPENT
             state = turn.state
             if (state.phase, state.cause) != reported:
@@ -182,25 +211,34 @@ class Session:
             if now >= state.deadline:
                 turn.view = source.view
                 return state.then
-            is_urgent = state.phase in (Phase.SENT, Phase.SETTLING) or self._budget.is_step_waiting
+            is_urgent = state.phase in (Phase.SENT, Phase.SETTLING) or self._guard.is_step_waiting
             longest = 0.05 if is_urgent else 2
-            self._reactor.step(min(state.deadline - now, source.patience, longest))
+            self._reactor.step(min(state.deadline - now, source.poll_interval, longest))
             if source.has_hooks and source.state == "busy" and not turn.stop:
                 # A hook will tell of the end, so each piece of output is no reason to look.
-                self._reactor.wait(self._has_news, min(state.deadline - monotonic(), LOOK_AGAIN))
+                self._reactor.wait(
+                    self._has_news, min(state.deadline - monotonic(), BUSY_POLL_INTERVAL)
+                )
+
+    def _report(self, state: State) -> None:
+        self._log.trace(f"{state.phase}: {state.cause}")
+        if state.phase is Phase.ASKING:
+            self._log.activity("waiting for you", state.deadline - monotonic())
+        else:
+            self._log.activity(state.cause if state.phase is Phase.BACKGROUND else "working")
 
     def _has_news(self) -> bool:
-        return self._channel.has_news or self._budget.is_step_waiting or not self.alive
+        return self.source.channel.has_news or self._guard.is_step_waiting or not self.alive
 
-    def _skip_ahead(self) -> None:
-        """Have the screen drawn anew, as after Ctrl+Z: that is far less to parse than its past."""
-        if self.child.screen.backlog > WORTH_A_REDRAW and monotonic() > self._redraw_asked_at + 2:
+    def _ask_for_redraw(self) -> None:
+        """Have the screen redrawn, as after Ctrl+Z, which is far less to parse than a backlog."""
+        if self._child.screen.backlog > WORTH_A_REDRAW and monotonic() > self._redraw_asked_at + 2:
             self._redraw_asked_at = monotonic()
             with suppress(OSError):
-                os.killpg(self.child.pid, signal.SIGCONT)
+                os.killpg(self.pid, signal.SIGCONT)
 
     def _notice_unknown_command(self, prompt: str | None) -> None:
-        """Some releases say so only on the screen."""
+        """Look for an unknown command on the screen, where alone some releases report it."""
         facts, command = self._transcript.facts, slash_command(prompt or "")
         if command and not facts.rows:
             pattern = rf"(?m)^\W*{UNKNOWN_COMMAND}{re.escape(command[1:])}(?![\w-])"

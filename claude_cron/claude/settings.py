@@ -8,15 +8,14 @@ from typing import Any
 
 from claude_cron.claude import permissions
 from claude_cron.claude.hook_channel import HookChannel
+from claude_cron.claude.hook_commands import Hooks, command_hook, hook_output
 from claude_cron.claude.program import has_flag, split_flag
 from claude_cron.claude.settings_files import SettingsFiles, section
 from claude_cron.model.job import Job
 
-Hooks = dict[str, list[dict[str, Any]]]  # by event
-
 
 class Settings:
-    """A second `--settings` replaces the first, so ours has to take in the user's."""
+    """Our settings, merged with those that the job gives: only the last `--settings` counts."""
 
     def __init__(self, job: Job, files: SettingsFiles, env: Mapping[str, str]) -> None:
         self.files = files
@@ -26,11 +25,12 @@ class Settings:
 
     @property
     def transcripts_kept_for(self) -> float:
+        """Seconds until Claude Code deletes a transcript."""
         days = [each.get("cleanupPeriodDays") for each in self.files.layers]
         return min((d for d in days if isinstance(d, int)), default=30) * 86400
 
-    def for_print(self, folder: Path, hooks: Hooks) -> list[str]:
-        return self._arguments(self._with_hooks(hooks), folder)
+    def for_print(self, folder: Path, hooks: list[Hooks]) -> list[str]:
+        return self._arguments(self._with_hooks(*hooks), folder)
 
     def for_tui(self, channel: HookChannel, hooks: list[Hooks], metered: bool) -> list[str]:
         user, *nearer = self.files.layers
@@ -51,7 +51,7 @@ class Settings:
         return self._arguments(settings, channel.folder)
 
     def why_no_hooks(self) -> str | None:
-        """What keeps our hooks from running, and what to do about it."""
+        """Why our hooks would not run, and what to do about it."""
         managed = self.files.managed
         if managed.get("allowManagedHooksOnly") or managed.get("disableAllHooks"):
             return "the managed settings allow no hooks of ours"
@@ -64,7 +64,7 @@ class Settings:
         return None
 
     def why_no_meter(self) -> str | None:
-        """What keeps our status line, which is told the cost, from running."""
+        """Why we cannot learn the cost as a run goes on: our status line would not run."""
         if self.files.managed.get("statusLine"):
             return "the managed settings have a status line of their own"
         return self.why_no_hooks()
@@ -104,7 +104,6 @@ def _wildcard_hook(rules: tuple[str, ...]) -> Hooks:
     ]
     if not ignored:
         return {}
-    allow = {"hookSpecificOutput": {"hookEventName": "PreToolUse", "permissionDecision": "allow"}}
-    hook = {"type": "command", "command": f"echo '{json.dumps(allow)}'"}
+    allow = hook_output("PreToolUse", permissionDecision="allow")
     matcher = f"^({'|'.join(rule.replace('*', '.*') for rule in ignored)})$"
-    return {"PreToolUse": [{"matcher": matcher, "hooks": [hook]}]}
+    return {"PreToolUse": [command_hook(f"echo '{allow}'", matcher)]}

@@ -20,12 +20,12 @@ MANAGED_FOLDER = Path(
 
 
 class SettingsFiles:
-    """They are read once, when first needed. `reload` is for a loop, which outlasts edits."""
+    """The settings files that apply to a job, each read when it is first needed."""
 
     def __init__(self, job: Job, program: str, env: Mapping[str, str]) -> None:
-        self._workdir = Path(job.workdir)
+        self.folder = job.workdir  # where Claude Code starts
         self._user_file = config_dir(env) / "settings.json"
-        self.given = _given_settings(job.claude_args, self._workdir)
+        self.given = _given_settings(job.claude_args, Path(job.workdir))
         self.wrapper = _wrapper_text(program)
         # Otherwise Claude Code reads others than we would.
         self.are_readable = b"CLAUDE_CONFIG_DIR" not in self.wrapper and not has_flag(
@@ -36,7 +36,9 @@ class SettingsFiles:
     def of(cls, job: Job, env: Mapping[str, str]) -> "SettingsFiles":
         return cls(job, find_claude(job.claude, env), env)
 
-    def reload(self) -> None:
+    def reload(self, folder: str) -> None:
+        """Read the files anew, for a process that starts in that folder."""
+        self.folder = folder
         for name in "managed", "layers", "merged":
             vars(self).pop(name, None)
 
@@ -47,10 +49,10 @@ class SettingsFiles:
 
     @cached_property
     def layers(self) -> list[Layer]:
-        """From the weakest, which is the user's, to the strongest, which is the managed one."""
-        roots = checkout_root(self._workdir), main_checkout(self._workdir)
-        local = self._workdir, *filter(None, roots)
-        paths = [self._user_file, self._workdir / ".claude/settings.json"]
+        """Each file's settings, from the weakest (the user's) to the strongest (managed)."""
+        start = Path(self.folder)
+        local = start, *filter(None, [checkout_root(start), main_checkout(start)])
+        paths = [self._user_file, start / ".claude/settings.json"]
         paths += [folder / ".claude/settings.local.json" for folder in local]
         files = [read_json(path) if self.are_readable else {} for path in dict.fromkeys(paths)]
         return [*files, self.given, self.managed]
@@ -72,7 +74,7 @@ class SettingsFiles:
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """One of Claude Code's files. If it is broken, that is for Claude Code to say."""
+    """One of Claude Code's JSON files. A broken one reads as empty: Claude Code reports it."""
     with suppress(OSError, ValueError):
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content

@@ -1,28 +1,29 @@
-"""When a run has to end for what it would cost: usage credits, or its own cap."""
+"""The verdicts for a run that would spend usage credits, or has reached its cost cap."""
 
 from claude_cron.claude.transcript_state import TranscriptState
 from claude_cron.model.job import Job
+from claude_cron.model.limits import PLAN_IS_FULL
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.times import format_moment
 
 
 def overspent(job: Job, transcript: TranscriptState, now: float) -> Verdict | None:
-    """Why the model may take no further step."""
+    """The verdict that ends the run, if the model may take no further step."""
     if not job.use_credits and (resets_at := transcript.full_until(now)):
         return waits_for_plan(job, resets_at, now)
     if job.max_run_cost is not None and (transcript.cost or 0) >= job.max_run_cost:
-        return too_dear(job)
+        return over_run_cost(job)
     return None
 
 
-def too_dear(job: Job) -> Verdict:
+def over_run_cost(job: Job) -> Verdict:
     cap = f"{job.spell('max_run_cost')} (${job.max_run_cost:g})"
     return Verdict(Cause.RUN_COST, f"the run was ended at {cap}; raise that, or ask for less")
 
 
 def waits_for_plan(job: Job, resets_at: float, now: float) -> Verdict:
     remedy = f"wait until {format_moment(resets_at, now)}, or set {job.spell('use_credits')}"
-    reason = f"the plan's limit is reached, and only usage credits could pay for more; {remedy}"
+    reason = f"{PLAN_IS_FULL}; {remedy}"
     return Verdict(Cause.CREDITS, reason, resets_at=resets_at, on_credits=True)
 
 

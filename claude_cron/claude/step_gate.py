@@ -1,17 +1,14 @@
-"""A hook that holds Claude Code between one step's tools and the next request, until we let it on.
+"""A hook that holds Claude Code between one step's tools and the next request, until released.
 
 We hear of a reply's cost, and of who has paid for it, a moment after the reply. Without this, the
 next request would be on its way by then.
 """
 
-import os
-import shutil
 from collections.abc import Callable
 from pathlib import Path
-from shlex import quote
 from time import monotonic
 
-from claude_cron.claude.settings import Hooks
+from claude_cron.claude.hook_commands import HookFolder, Hooks, command_hook
 from claude_cron.system.reactor import Reactor
 
 _HOOK_TIMEOUT = 60
@@ -21,20 +18,16 @@ class StepGate:
     def __init__(
         self, reactor: Reactor, folder: Path, on_arrival: Callable[[], object] = lambda: None
     ) -> None:
-        folder.mkdir(mode=0o700)
-        self._reactor, self._folder, self._on_arrival = reactor, folder, on_arrival
-        os.mkfifo(folder / "fifo", 0o600)
-        self._fifo = os.open(folder / "fifo", os.O_RDWR | os.O_NONBLOCK)
-        reactor.on_readable(self._fifo, self._read)
+        self._folder, self._on_arrival = folder, on_arrival
+        self._files = HookFolder(reactor, folder, self._read)
         self._waiting: list[bytes] = []  # each hook waits for as long as its file is there
         self.waiting_since: float | None = None
 
     def hooks(self) -> Hooks:
-        own, fifo = f"{quote(str(self._folder))}/$$", quote(str(self._folder / "fifo"))
+        own = f"{self._files.quoted()}/$$"
         wait = f"while [ -e {own} ]; do sleep 0.01; done"
-        command = f"cat >/dev/null; : >{own} && echo $$ 1<>{fifo} && {wait}"
-        hook = {"type": "command", "command": command, "timeout": _HOOK_TIMEOUT}
-        return {"PostToolBatch": [{"hooks": [hook]}]}
+        command = f"cat >/dev/null; : >{own} && {self._files.announce('$$')} && {wait}"
+        return {"PostToolBatch": [command_hook(command, timeout=_HOOK_TIMEOUT)]}
 
     def release(self) -> None:
         while self._waiting:
@@ -43,12 +36,10 @@ class StepGate:
 
     def close(self) -> None:
         self._waiting.clear()
-        self._reactor.on_readable(self._fifo, None)
-        os.close(self._fifo)
-        shutil.rmtree(self._folder, ignore_errors=True)
+        self._files.close()
 
     def _read(self) -> None:
-        if names := (self._reactor.read(self._fifo) or b"").split():
+        if names := self._files.read().split():
             self._waiting += names
             self.waiting_since = self.waiting_since or monotonic()
             self._on_arrival()

@@ -22,7 +22,7 @@ class Surroundings:
         return self._folder != self._first_folder
 
     def start_afresh(self) -> None:
-        """A new process begins as the job says."""
+        """Reset for a new process, which starts in the job's own folder and mode."""
         self.mode, self.worktree = self.first_mode, None
         self.switched_worktree = self._switched_mode = False
         self._folder = self._first_folder = None
@@ -44,7 +44,7 @@ class Surroundings:
             self._first_folder = self._first_folder or self._folder
 
     def tool_used(self, tool: str) -> None:
-        """The row that states a new mode may come only after the turn, so the calls count too."""
+        """Take a successful call, since the row that states a new mode can come after the turn."""
         if tool in ("EnterPlanMode", "ExitPlanMode"):
             self.mode, self._switched_mode = "plan" if tool == "EnterPlanMode" else "default", True
         elif tool in ("EnterWorktree", "ExitWorktree"):

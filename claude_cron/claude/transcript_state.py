@@ -1,15 +1,16 @@
-"""What the rows of a transcript say: of the current turn, and of the run so far."""
+"""Gathers a transcript's rows into the facts of the current turn and the usage of the run."""
 
 import re
 from collections.abc import Callable
-from datetime import datetime
 from typing import Any
 
 from claude_cron.claude import hook_rows, tools
 from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.inner_loop import InnerLoop
 from claude_cron.claude.ownership import is_typed
+from claude_cron.claude.program import version_numbers
 from claude_cron.claude.repository import counterpart
+from claude_cron.claude.rows import Row, blocks_of, text_of, timestamp
 from claude_cron.claude.screen_parser import UNKNOWN_COMMAND
 from claude_cron.claude.surroundings import Surroundings
 from claude_cron.claude.turn_facts import ApiError, Denial, TurnFacts
@@ -17,7 +18,6 @@ from claude_cron.model.run import CallResult, Run, ToolCall, Usage
 from claude_cron.model.text import one_line, printable
 from claude_cron.model.times import format_duration
 
-Row = dict[str, Any]
 _USAGE_KEYS = "input", "output", "cache_read_input", "cache_creation_input"
 _LOCAL_OUTPUT = re.compile(r"<local-command-std(out|err)>(.*)</local-command-std", re.DOTALL)
 _SKIPPED_STEP = re.compile(r"\[(shell command (?:not run|execution disabled)[^.\]]*)")
@@ -28,8 +28,8 @@ _FIRST_TO_MARK_DENIALS = 2, 1, 239
 
 
 class TranscriptState:
-    def __init__(self, log: Callable[[str], None]) -> None:
-        self._log = log
+    def __init__(self, trace: Callable[[str], None]) -> None:
+        self._trace = trace
         self.windows: dict[str, tuple[float, float]] = {}  # of the plan: percent used, and reset
         self.facts = TurnFacts()
         self.loop = InnerLoop()
@@ -53,13 +53,13 @@ class TranscriptState:
     @property
     def marks_denials(self) -> bool:
         """Whether this release says in its transcript which calls were refused."""
-        return tuple(map(int, re.findall(r"\d+", self.version or "")[:3])) >= _FIRST_TO_MARK_DENIALS
+        return version_numbers(self.version or "") >= _FIRST_TO_MARK_DENIALS
 
     def add_cost(self, dollars: float) -> None:
         self.cost = (self.cost or 0) + dollars
 
     def note_credits(self, resets_at: float | None, now: float) -> None:
-        """Usage credits pay. That comes without a window's name, and perhaps without its reset."""
+        """Note that usage credits pay now. If no reset time is known, assume an hour."""
         self._credits_until = max(resets_at, now + 60) if resets_at else now + 3600
 
     def forget_limits(self) -> None:
@@ -71,21 +71,22 @@ class TranscriptState:
         return max(resets, default=self._credits_until if self._credits_until > now else None)
 
     def checkpoint(self) -> None:
+        """Mark the usage so far as the run's, for `roll_back` to return to."""
         self._checkpoint = self.cost, self._model, set(self._usage), set(self._calls)
 
     def roll_back(self) -> None:
-        """Forget what has been spent and done since the checkpoint: it was no run's doing."""
+        """Forget the usage and tool calls since the checkpoint, which belong to no run."""
         self.cost, self._model, messages, calls = self._checkpoint
         self._usage = {key: usage for key, usage in self._usage.items() if key in messages}
         self._calls = {key: call for key, call in self._calls.items() if key in calls}
 
     def folder_worked_in(self, workdir: str) -> str:
-        """Where the turn made its last change, or else where it ended."""
+        """The folder in which the turn made its last change, or else the one it ended in."""
         facts = self.facts
         return counterpart(workdir, facts.worktree if facts.acted else self.surroundings.worktree)
 
     def record_usage(self, run: Run) -> None:
-        """Move all that has been spent and done since the last bill to the run."""
+        """Move the tokens, cost and tool calls since the last call into the run's record."""
         run.usage = Usage.total(self._usage.values())
         run.cost_usd = None if self.cost is None else round(self.cost, 6)
         run.tools = list(self._calls.values())
@@ -97,12 +98,9 @@ class TranscriptState:
     def add(self, row: Row, agent: str = "") -> None:
         """Take a row of the main conversation, or of the subagent with that name."""
         self.version = row.get("version", self.version)
-        kind, message = row.get("type"), row.get("message") or {}
-        content = message.get("content", row.get("content")) or ""
-        blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
-        text = "\n".join(block["text"] for block in blocks if block.get("type") == "text")
+        kind, text = row.get("type"), text_of(row)
         if kind == "assistant" and not row.get("isApiErrorMessage"):
-            self._count(message, agent)
+            self._add_usage(row.get("message") or {}, agent)
         if call_id := hook_rows.call_asked_about(row):
             self._asked_by_hook.add(call_id)
         if not agent:
@@ -111,7 +109,7 @@ class TranscriptState:
             self._subagent_said(agent, text, row)
         else:
             hook_rows.add_of_subagent(row, self.facts)
-        for block in blocks:
+        for block in blocks_of(row):
             if block.get("type") == "tool_use":
                 self._called(block, row, agent)
             elif block.get("type") == "tool_result":
@@ -122,14 +120,14 @@ class TranscriptState:
         if kind == "assistant":
             self._model_said(text, row)
         elif kind in ("user", "system"):
-            self._noted(text, row)
+            self._add_input_or_notice(text, row)
         elif kind == "queue-operation":
             self.facts.more_may_come = True
         hook_rows.add(row, text, self.facts)
         if self.facts.refusing:  # the turn that our Esc has ended goes on with our explanation
             self.facts.complete = self.facts.interrupted = False
 
-    def _count(self, message: Row, agent: str) -> None:
+    def _add_usage(self, message: Row, agent: str) -> None:
         stated = message.get("usage") or {}
         usage = Usage(*(stated.get(f"{key}_tokens") or 0 for key in _USAGE_KEYS))
         self._usage[message.get("id", "")] = usage
@@ -160,7 +158,7 @@ class TranscriptState:
             self.facts.subagent_errors.pop(agent, None)
             self.facts.worked = True
 
-    def _noted(self, text: str, row: Row) -> None:
+    def _add_input_or_notice(self, text: str, row: Row) -> None:
         facts, by_user, subtype = self.facts, row["type"] == "user", row.get("subtype")
         if subtype == "compact_boundary":
             self.context_tokens = 0
@@ -216,7 +214,7 @@ class TranscriptState:
         name, facts = block["name"], self.facts
         given = self._inputs[block["id"]] = block.get("input") or {}
         self._calls[block["id"]] = ToolCall(name, tools.detail(given), timestamp(row))
-        self._log(f"{name}({tools.detail(given)})")
+        self._trace(f"{name}({tools.detail(given)})")
         facts.wanted_wakeup |= name in tools.SCHEDULERS
         if not agent:
             facts.earlier_answer = facts.whole_answer if tools.is_ours(name) else ""
@@ -248,7 +246,7 @@ class TranscriptState:
         self.facts.mcp_call_failed |= state is CallResult.ERROR and call.name.startswith("mcp__")
         duration = round(max(timestamp(row) - call.started_at, 0), 3)
         self._calls[key] = call._replace(duration_s=duration, result=state)
-        self._log(f"{call.name}({call.detail}): {state}, {format_duration(duration)}")
+        self._trace(f"{call.name}({call.detail}): {state}, {format_duration(duration)}")
 
     def _succeeded(self, tool: str, given: dict[str, Any], result: Any) -> None:
         facts = self.facts
@@ -284,7 +282,3 @@ def _api_error(text: str, row: Row) -> ApiError | None:
         resets_at=(row.get("quotaLimits") or {}).get("resetsAt"),
         limited_model=(row.get("apiErrorParams") or {}).get("limit_model", ""),
     )
-
-
-def timestamp(row: Row) -> float:
-    return datetime.fromisoformat(row["timestamp"]).timestamp() if "timestamp" in row else 0

@@ -55,10 +55,10 @@ class Trust:
         return sorted({name for each in configs for name in section(each, "mcpServers")} - decided)
 
     def _covers(self, folder: Path) -> bool:
-        """A repository is trusted whole, with its linked worktrees.
+        """Whether the folder is trusted, by itself or through another.
 
-        Otherwise trust passes down to subfolders, but not into a repository, nor to a folder
-        whose own settings grant something.
+        A repository is trusted whole, with its linked worktrees. Otherwise trust passes down to
+        subfolders, but not into a repository, nor to a folder whose own settings grant something.
         """
         if self._is_trusted(folder) or self._is_trusted(main_checkout(folder) or folder):
             return True

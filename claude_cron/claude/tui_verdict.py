@@ -5,7 +5,7 @@ import re
 from claude_cron.claude import hook_rows, verdict
 from claude_cron.claude.screen_parser import UNKNOWN_DIALOG
 from claude_cron.claude.settings_files import SettingsFiles
-from claude_cron.claude.turn import START_UP, End, Turn
+from claude_cron.claude.turn import START_TIMEOUT, End, Turn
 from claude_cron.claude.turn_facts import ApiError, TurnFacts
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Verdict, out_of_time
@@ -29,20 +29,20 @@ def judge(
     files: SettingsFiles,
     now: float,
 ) -> Verdict:
-    """`prompt` is None for a turn that we did not start."""
+    """Judge a turn by how it ended. `prompt` is None for one that we did not start."""
     screen = turn.view.above.strip("\n")
     if end not in (End.FINISHED, End.SHELLS_LEFT):
         return _cut_short(end, turn, job)._replace(screen=screen)
     if prompt is None and not (turn.prompts or turn.stop or facts.rows or turn.is_blind):
         return Verdict(Cause.FINISHED, "finished")  # a late status, or a command without a trace
-    _add_signals(turn, facts)
+    _add_hooks_and_screen(turn, facts)
     if end is End.SHELLS_LEFT:
         facts.warnings.append("its background shells ran on, and were ended")
     judged = verdict.conclude(facts, prompt, job, files, now)
     return judged._replace(screen=screen) if judged.cause is Cause.UNFINISHED else judged
 
 
-def _add_signals(turn: Turn, facts: TurnFacts) -> None:
+def _add_hooks_and_screen(turn: Turn, facts: TurnFacts) -> None:
     """Add what hooks and the screen have told, since the transcript may lag or be missing."""
     facts.submitted, facts.person_typed = turn.prompts, turn.person_typed
     stop = turn.stop
@@ -68,7 +68,7 @@ def _cut_short(end: End, turn: Turn, job: Job) -> Verdict:
     if end is End.STALLED:
         return verdict.stalled(job)
     if end is End.UNHEARD:
-        waited = format_duration(min(START_UP, job.stall_timeout))
+        waited = format_duration(min(START_TIMEOUT, job.stall_timeout))
         reason = f"Claude Code froze before taking the prompt ({waited})"
         return Verdict(Cause.NO_START, f"{reason}; check that `claude` starts in that folder")
     dialog = turn.dialog or UNKNOWN_DIALOG

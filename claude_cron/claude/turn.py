@@ -11,7 +11,7 @@ from typing import NamedTuple
 from claude_cron.claude import events
 from claude_cron.claude.screen_parser import UNKNOWN_DIALOG, Dialog, DialogKind, View
 
-START_UP = 60
+START_TIMEOUT = 60
 SHELL_GRACE = 600
 DIALOG_SETTLE = 2  # time for a hook to report the dialog, or for a passing one to pass
 HOOK_LEEWAY = 5
@@ -147,7 +147,8 @@ class Turn:
         return state
 
     def _asking(self, dialog: Dialog) -> State:
-        since, ask = self._dialog_since or 0, self._limits.ask * self._attended
+        since = self._dialog_since or 0
+        ask = self._limits.ask if self._attended else 0
         if dialog.kind is DialogKind.AFTERTHOUGHT and self.begun:
             return State(Phase.SETTLING, dialog.what, since, End.FINISHED)
         is_over = self._record and self._record.complete and not self.agents_are_running
@@ -163,7 +164,7 @@ class Turn:
     def _running(self) -> State:
         limits, stop, status = self._limits, self.stop, self._status
         if not self.begun:
-            deadline = self._progress_at + min(START_UP, limits.stall)
+            deadline = self._progress_at + min(START_TIMEOUT, limits.stall)
             return State(Phase.SENT, "waiting for the prompt to be taken", deadline, End.UNHEARD)
         if status and status.state == "busy":
             return self._working("status busy")

@@ -77,7 +77,7 @@ class UserHooks:
         return bool(self._without_ours(event, groups) != groups)
 
     def why_silent(self) -> str | None:
-        """Why they would not run, though installed."""
+        """Why our hooks would not run, though they are installed."""
         if self._read().get("disableAllHooks") is True:
             return f"Claude Code runs no hooks while disableAllHooks is set in {self.path}"
         return None
@@ -94,7 +94,7 @@ class UserHooks:
         return sorted(filter(None, bases))
 
     def install(self) -> bool:
-        """False if there was nothing to do."""
+        """Add our hooks. False if they were all there."""
         settings = self._read()
         missing = [event for event in HOOK_EVENTS if not self.is_installed(event)]
         for event in missing:
@@ -105,7 +105,7 @@ class UserHooks:
         return bool(missing)
 
     def uninstall(self) -> bool:
-        """False if there was nothing to do."""
+        """Remove our hooks. False if there were none."""
         settings = self._read()
         if not (present := list(filter(self.is_installed, HOOK_EVENTS))):
             return False
@@ -118,7 +118,7 @@ class UserHooks:
         return True
 
     def _without_ours(self, event: str, groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
-        """The user may have put a hook of their own into our group."""
+        """The groups without our hook. The user may have put one of their own beside it."""
         kept = []
         for group in groups:
             theirs = [h for h in group["hooks"] if h.get("command") != self._commands[event]]
@@ -152,7 +152,7 @@ class UserHooks:
 
 
 def _base_of(event: str, command: str) -> Path | None:
-    """None unless the command is ours, which starts by naming the inbox: `d=FOLDER;`."""
+    """The base directory of a command of ours, which starts with its inbox: `d=FOLDER;`."""
     with suppress(ValueError, IndexError):
         base = Path(shlex.split(command)[0].removeprefix("d=")).parent
         if Inbox(base).command(event) == command:
@@ -161,6 +161,7 @@ def _base_of(event: str, command: str) -> Path | None:
 
 
 def unheard(job: Job, base: Path) -> str | None:
+    """Why the event that triggers the job would never reach us."""
     if not job.hook:
         return None
     if not (ours := UserHooks(base, os.environ)).is_installed(job.hook.event):

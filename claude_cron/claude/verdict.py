@@ -6,7 +6,7 @@ turn, and no tool was refused. Whatever is not recognised is therefore a failure
 
 from claude_cron.claude import api_errors, refusals
 from claude_cron.claude.hook_rows import quoting
-from claude_cron.claude.prompts import essence, slash_command
+from claude_cron.claude.prompts import RESETS, essence, slash_command
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.turn_facts import Goal, TurnFacts
 from claude_cron.model.job import Job
@@ -15,13 +15,13 @@ from claude_cron.model.text import ending, one_line
 from claude_cron.model.times import format_duration
 from claude_cron.system.command import describe_exit
 
-RESETS = "/clear", "/compact"
+DROPPED_WAKEUP = "Claude meant to check back later, but that is dropped with this run"
 
 
 def conclude(
     facts: TurnFacts, prompt: str | None, job: Job, files: SettingsFiles, now: float
 ) -> Verdict:
-    """`prompt` is None for a turn that we did not start."""
+    """Judge a turn by its facts. `prompt` is None for one that we did not start."""
     setback = (
         _prompt_setback(facts, prompt) or _api_setback(facts, now) or _ending_setback(facts, prompt)
     )

@@ -1,22 +1,27 @@
 """Options and output that several commands have in common."""
 
 import os
+import re
 import shutil
 import sys
-from collections.abc import Callable, Sequence
-from itertools import accumulate
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import accumulate, islice
 from math import inf
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from claude_cron.model.errors import UserError
 from claude_cron.model.parsers import Parser
 from claude_cron.model.text import printable
 from claude_cron.store.base import DEFAULT
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
+
+    from claude_cron.store.store import Store
 
 COMPLETION_VARIABLE = "_CLAUDE_CRON_COMPLETE"  # through which a shell asks click
 Style = Callable[[int, int, str], str]  # may colour a cell, given its row, column and text
@@ -27,7 +32,7 @@ class Value(click.ParamType[Any]):
 
     def __init__(self, parser: Parser) -> None:
         self.name, self._parse = parser.metavar, parser.parse
-        self._choices = parser.schema.get("enum")
+        self._choices = [str(word) for word in parser.schema.get("enum", ())]
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         try:
@@ -40,7 +45,50 @@ class Value(click.ParamType[Any]):
     ) -> list["CompletionItem"]:
         if self.name in ("DIR", "PATH"):
             return click.Path(file_okay=self.name == "PATH").shell_complete(ctx, param, incomplete)
-        return click.Choice(self._choices or []).shell_complete(ctx, param, incomplete)
+        return click.Choice(self._choices).shell_complete(ctx, param, incomplete)
+
+
+class PromptCommand(click.Command):
+    """Takes what follows `--` for Claude Code, and lets a prompt begin with a dash."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        end = args.index("--") if "--" in args else len(args)
+        takes_value = {
+            flag
+            for param in self.params
+            if isinstance(param, click.Option) and not param.is_flag
+            for flag in param.opts
+        }
+        options, words, remaining = [], [], iter(args[:end])
+        for arg in remaining:
+            if arg in takes_value:
+                options += [arg, *islice(remaining, 1)]
+            elif re.match(r"--[a-z][\w-]*(=|\Z)|-[a-zA-Z]\Z", arg):
+                options.append(arg)
+            else:
+                words.append(arg)
+        rest = super().parse_args(ctx, [*options, *(["--", *words] if words else [])])
+        ctx.params["passed_on"] = tuple(args[end + 1 :])
+        return rest
+
+
+@contextmanager
+def open_store(base: Path) -> Iterator["Store"]:
+    """The store, with each run and loop whose process has died marked as cut off."""
+    from claude_cron.engine.cut_off import mark_cut_off
+    from claude_cron.store.database import STORAGE_ERRORS, DatabaseError
+    from claude_cron.store.store import Store
+
+    store = Store(base)
+    try:
+        with suppress(*STORAGE_ERRORS):  # a full disk can still be read
+            if mark_cut_off(store):
+                from claude_cron.notify.launcher import start_sender
+
+                start_sender(store)
+        yield store
+    except (DatabaseError, PermissionError, NotADirectoryError, FileExistsError) as error:
+        raise UserError(f"cannot read {store.db.path} ({error}); check --base-dir") from None
 
 
 def _base(ctx: click.Context, _: click.Parameter, given: str | None) -> Path:
@@ -50,15 +98,32 @@ def _base(ctx: click.Context, _: click.Parameter, given: str | None) -> Path:
 
 
 def complete_job(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
-    import shlex
-
     from claude_cron.store.job_files import JobFiles
 
     files = JobFiles(ctx.params["base"])
-    names = [name for name in files.names() if name.startswith(incomplete) and name.isprintable()]
-    # Of the shells, only bash puts a name on the command line just as it gets it.
+    return _quoted(
+        name for name in files.names() if name.startswith(incomplete) and files.read(name)
+    )
+
+
+def complete_loop(ctx: click.Context, _: click.Parameter, incomplete: str) -> list[str]:
+    from claude_cron.store.store import Store
+
+    store = Store(ctx.params.get("base") or _base(ctx, _, None))
+    loops = store.loops.all() if store.db.path.exists() else []
+    return _quoted(sorted({loop.name for loop in loops if loop.name.startswith(incomplete)}))
+
+
+def _complete_either(ctx: click.Context, param: click.Parameter, incomplete: str) -> list[str]:
+    return complete_job(ctx, param, incomplete) + complete_loop(ctx, param, incomplete)
+
+
+def _quoted(names: Iterable[str]) -> list[str]:
+    """Of the shells, only bash puts a name on the command line just as it gets it."""
+    import shlex
+
     quote = shlex.quote if os.environ.get(COMPLETION_VARIABLE) == "bash_complete" else str
-    return [quote(name) for name in names if files.read(name)]
+    return [quote(name) for name in names if name.isprintable()]
 
 
 base_option = click.option(
@@ -74,8 +139,10 @@ job_argument = click.argument("name", metavar="JOB", shell_complete=complete_job
 optional_job_argument = click.argument(
     "name", metavar="[JOB]", required=False, shell_complete=complete_job
 )
+running_argument = click.argument("name", shell_complete=_complete_either)
+optional_running_argument = click.argument("name", required=False, shell_complete=_complete_either)
 job_option = click.option(
-    "--job", metavar="NAME", shell_complete=complete_job, help="Only this job's runs."
+    "--job", metavar="NAME", shell_complete=_complete_either, help="Only this job's runs."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
 verbose_option = click.option("--verbose", is_flag=True, help="Tell each step, and its cause.")

@@ -1,6 +1,7 @@
 """`start` and `service`: the daemon."""
 
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +37,11 @@ def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def start(max_parallel: int, log_retention_days: int, base: Path) -> None:
     """Run the jobs on their schedules, until Ctrl+C or SIGTERM."""
     from claude_cron.engine.daemon import Daemon
+    from claude_cron.system.reactor import Reactor
+    from claude_cron.views.display import Logged
 
-    Daemon(base, max_parallel, log_retention_days).serve()
+    with closing(Logged(reactor := Reactor())) as display:
+        Daemon(base, reactor, display, max_parallel, log_retention_days).serve()
 
 
 @click.group()

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.common import base_option, json_option, optional_job_argument, say
-from claude_cron.cli.status import look
-from claude_cron.model.job import Job
+from claude_cron.cli.common import base_option, json_option, open_store, optional_job_argument, say
+from claude_cron.cli.status import current_overview
+from claude_cron.engine.checks import JobChecker
+from claude_cron.model.loop import LoopSpec
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.text import count, one_line
 from claude_cron.store.job_files import JobFiles
@@ -53,11 +54,16 @@ def doctor(name: str | None, as_json: bool, base: Path) -> int:
 def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None]]:
     """Each finding, with the job that it is about."""
     files = [JobFiles(base).get(name)] if name else list(JobFiles(base))
-    overview, checkup, needs_daemon = look(base), Checkup(base), False
-    halts = {view.name: view.halt for view in overview.jobs}
+    overview, checkup, needs_daemon = current_overview(base), Checkup(base), False
+    halts = {view.name: view.why_halted for view in overview.jobs}
+    with open_store(base) as store:
+        checker = JobChecker(base, JobFiles(base), store.states.all())
     for file in files:
-        found = [Finding(Level.FAILED, "file", error) for error in file.errors]
-        found += [Finding(Level.WARNING, "file", warning) for warning in file.warnings]
+        found = [
+            Finding(Level.FAILED if problem.is_error else Level.WARNING, "file", problem.text)
+            for problem in checker.problems(file)
+            if problem.field != "workdir"  # the checkup looks into the folder more closely
+        ]
         undelivered = overview.undelivered.get(file.name, [])
         found += [Finding(Level.WARNING, "targets", line) for line in undelivered]
         if halt := halts.get(file.name):
@@ -70,9 +76,7 @@ def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None
             found += checkup.examine(file.job)
         yield from ((finding, file.name) for finding in found)
     if not files:  # a loop in this folder, then, though the user may have another in mind
-        for finding in checkup.examine(
-            Job(prompt="", loop_id="loop", ask_summary=False, workdir=os.getcwd())
-        ):
+        for finding in checkup.examine(LoopSpec("run", os.getcwd(), "", {}).job()):
             untrusted = finding.check == "folder" and finding.level is Level.FAILED
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
     if overview.daemon:
@@ -89,6 +93,6 @@ def _tell(finding: Finding, jobs: list[str]) -> None:
     about = ", ".join(jobs[:_MOST_NAMED])
     if len(jobs) > _MOST_NAMED:
         about += f" and {len(jobs) - _MOST_NAMED:,} more"
-    text = one_line(finding.text + f" [{about}]" * bool(jobs), 2000)
+    text = one_line(f"{finding.text} [{about}]" if jobs else finding.text, 2000)
     level = paint(f"{finding.level:<7}", _COLOURED_AS[finding.level])
     click.echo(f"{level}  {finding.check:<9}  {text}")

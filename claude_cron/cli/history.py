@@ -2,17 +2,21 @@
 
 import json
 import os
-import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 
-from claude_cron.cli.common import Value, base_option, job_option, json_option, print_table
-from claude_cron.engine.recovery import mark_cut_off_runs
+from claude_cron.cli.common import (
+    Value,
+    base_option,
+    job_option,
+    json_option,
+    open_store,
+    print_table,
+)
+from claude_cron.engine.names import runs_named
 from claude_cron.model import parsers
 from claude_cron.model.errors import UserError
 from claude_cron.model.run import Run
@@ -27,17 +31,6 @@ from claude_cron.views.style import gist, paint, warning_lines
 _COUNT = Value(parsers.COUNT)
 
 
-@contextmanager
-def open_history(base: Path) -> Iterator[History]:
-    past = History(base)
-    try:
-        with suppress(sqlite3.OperationalError):  # a full disk can still be read
-            mark_cut_off_runs(base, past)
-        yield past
-    except (sqlite3.Error, PermissionError, NotADirectoryError, FileExistsError) as error:
-        raise UserError(f"cannot read {past.path} ({error}); check --base-dir") from None
-
-
 @click.command()
 @job_option
 @click.option("-n", "limit", type=_COUNT, default="20", help="How many. Default: 20.")
@@ -45,11 +38,12 @@ def open_history(base: Path) -> Iterator[History]:
 @base_option
 def history(job: str | None, limit: int, as_json: bool, base: Path) -> None:
     """List the latest runs, oldest first. With --json, one object a line."""
-    with open_history(base) as past:
+    with open_store(base) as store:
+        of = runs_named(store, job)
         if as_json:
-            for run in past.latest(limit, job):
+            for run in store.history.latest(limit, of):
                 click.echo(json.dumps(run.as_json()))
-        elif runs := list(past.latest(limit, job)):
+        elif runs := list(store.history.latest(limit, of)):
             print_table(
                 ["ID", "JOB", "STARTED", "TOOK", "OUTCOME", "TOKENS", "RESULT"],
                 [_row(run) for run in runs],
@@ -74,12 +68,17 @@ def _tell_warnings(runs: list[Run]) -> None:
 
 
 def _row(run: Run) -> list[str]:
+    outcome: str = run.outcome
+    if run.repeats > 1:
+        outcome += f" ×{run.repeats}"
+    if run.late:
+        outcome += " (late)"
     return [
         str(run.id),
         one_line(run.job),
         format_moment(run.started_at, time.time()),
         format_duration(run.duration_s),
-        run.outcome + f" ×{run.repeats}" * (run.repeats > 1) + " (late)" * run.late,
+        outcome,
         f"{run.tokens:,}",
         one_line(gist(run), 80),
     ]
@@ -96,15 +95,20 @@ def logs(
     run_id: int | None, job: str | None, limit: int, follow: bool, raw: bool, base: Path
 ) -> None:
     """Show an account of the run with that ID, or of the latest."""
-    with open_history(base) as past:
-        runs = [_find(past, run_id)] if run_id else list(past.latest(limit, job, ran=True))
+    with open_store(base) as store:
+        of = runs_named(store, job)
+        runs = (
+            [_find(store.history, run_id)]
+            if run_id
+            else list(store.history.latest(limit, of, ran=True))
+        )
         if not runs:
             click.echo(_none_yet(job), err=True)
-        reader = LogReader(past, raw)
+        reader = LogReader(store, raw)
         for run in runs:
             reader.show(run)
         if follow:
-            reader.follow(base, job, only_shown=bool(run_id))
+            reader.follow(of, only_shown=bool(run_id))
 
 
 @click.command(context_settings={"ignore_unknown_options": True})
@@ -120,8 +124,8 @@ def resume(run_id: int, claude_args: tuple[str, ...], claude: str, base: Path) -
     from claude_cron.claude.program import find_claude
 
     program = find_claude(claude, os.environ)
-    with open_history(base) as past:
-        run = _find(past, run_id)
+    with open_store(base) as store:
+        run = _find(store.history, run_id)
     if not os.path.isdir(run.workdir):
         raise UserError(f"its folder {run.workdir} is gone; create it again to resume")
     put_away = run.transcript and Transcripts(base).bring_back(Path(run.transcript))

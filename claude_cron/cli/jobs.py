@@ -1,63 +1,21 @@
-"""`new`, `edit`, `rm`, `validate` and `next`: the job files."""
+"""`edit`, `rm`, `validate` and `next`: the job files."""
 
 import json
-import os
 import time
-from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 
 import click
 
-from claude_cron.claude.trust import Trust
-from claude_cron.claude.user_hooks import unheard
-from claude_cron.cli.common import Value, base_option, job_argument, json_option, say
-from claude_cron.cli.history import open_history
-from claude_cron.engine.scheduler import current_state
-from claude_cron.model import parsers
-from claude_cron.model.chains import broken_chains
+from claude_cron.cli.common import Value, base_option, job_argument, json_option, open_store, say
+from claude_cron.engine.checks import JobChecker
+from claude_cron.model import parsers, policy
 from claude_cron.model.errors import UserError
-from claude_cron.model.holidays import holiday_at
-from claude_cron.model.job_file import FIELDS
+from claude_cron.model.state import JobState
 from claude_cron.model.times import parse_moment
-from claude_cron.store.agenda import Agenda
 from claude_cron.store.job_files import JobFile, JobFiles
+from claude_cron.store.store import Store
 from claude_cron.system.locks import Lock
-from claude_cron.views.status import problems
-
-
-def _new(name: str, prompt: str | None, base: Path, **given: str | None) -> int:
-    fields: dict[str, object] = {key: given[key] for key in FIELDS if given.get(key) is not None}
-    fields["workdir"] = os.path.abspath(os.path.expanduser(given["workdir"] or "."))
-    if not prompt:  # it must not run before it says what to do
-        fields["enabled"] = False
-    file = JobFiles(base).create(name, fields, prompt or "Say here what is to be done.")
-    say(f"Wrote {file.path}")
-    if not prompt:
-        say(f"It is paused. Next: `claude-cron edit {name}`, then `claude-cron unpause {name}`.")
-    return _review(file, base)
-
-
-new = base_option(
-    click.Command(
-        "new",
-        callback=_new,
-        help="""Write a job file. Without PROMPT, it is a paused one for you to edit.
-
-        \b
-          claude-cron new digest --schedule "0 8 * * mon-fri" "sum up yesterday's commits"
-        """,
-        params=[
-            click.Argument(["name"]),
-            click.Argument(["prompt"], required=False),
-            *(
-                click.Option([f"--{key.replace('_', '-')}"], metavar=parser.metavar, help=help)
-                for key, (parser, help, _) in FIELDS.items()
-                if parser.schema.get("type") != "object"
-            ),
-        ],
-    )
-)
 
 
 @click.command()
@@ -67,12 +25,12 @@ def edit(name: str, base: Path) -> int:
     """Open the job's file in $VISUAL or $EDITOR, and check it afterwards."""
     files = JobFiles(base)
     click.edit(filename=str(files.get(name).path))
-    return _review(files.get(name), base)
+    return review(files.get(name), base)
 
 
-def _review(file: JobFile, base: Path) -> int:
-    broken = _broken_chains(JobFiles(base)) if file.parents else {}
-    is_valid = _check(file, base, Trust(os.environ), broken)
+def review(file: JobFile, base: Path) -> int:
+    """Say what is wrong with a job that has just been written, and when it runs next."""
+    is_valid = _check(file, JobChecker(base, JobFiles(base), _states(base)))
     if (job := file.job) and job.enabled and (job.timetable or job.events):
         upcoming = [f"next: {moment:%a %Y-%m-%d %H:%M}" for moment in _times(file, base, None, 1)]
         say("; ".join([job.when, *upcoming]))
@@ -81,30 +39,19 @@ def _review(file: JobFile, base: Path) -> int:
     return 0 if is_valid else 1
 
 
-def _check(file: JobFile, base: Path, trust: Trust, broken: dict[str, str]) -> bool:
-    """Says what is wrong with the job. Returns whether it is valid."""
-    lines, errors, warnings = file.reading.lines, [], []
-    if file.name in broken:
-        errors.append((min(lines[k] for k in lines if k.startswith("after")), broken[file.name]))
-    if job := file.job:
-        try:
-            holiday_at(job, time.time())
-        except UserError as error:
-            errors.append((lines["skip_holidays"], str(error)))
-        if warning := unheard(job, base):
-            warnings.append((lines["hook"], f"warning: {warning}"))
-        may_be_never = job.at or (job.window and job.timetable)
-        if may_be_never and not job.next_start(now := time.time(), now):
-            key = "window" if job.window and not job.at else "at"
-            warnings.append((lines[key], f"warning: with this `{key}`, no time is still to come"))
-    more = [f"{file.path}:{line}: {message}" for line, message in errors + warnings]
-    for problem in *problems(file, trust), *more:
-        say(problem, err=True)
-    return bool(job and not errors)
+def _check(file: JobFile, checker: JobChecker) -> bool:
+    """Print the job's problems. Returns whether it is valid."""
+    for problem in (problems := checker.problems(file)):
+        say(problem.text, err=True)
+    return not any(problem.is_error for problem in problems)
 
 
-def _broken_chains(files: Iterable[JobFile]) -> dict[str, str]:
-    return broken_chains({file.name: file.parents for file in files})
+def _states(base: Path) -> dict[str, JobState]:
+    """Checking files, as a repository's CI may, creates no history."""
+    if not Store(base).db.path.exists():
+        return {}
+    with open_store(base) as store:
+        return store.states.all()
 
 
 @click.command()
@@ -119,15 +66,11 @@ def rm(name: str, base: Path) -> None:
 
 
 def remove_job(name: str, base: Path) -> None:
-    from claude_cron.mcp.claudecron.catalog import Catalog  # slow to import
-    from claude_cron.mcp.claudecron.ledger import Ledger
+    from claude_cron.engine.control import Control
 
-    files = JobFiles(base)
-    files.get(name)  # before a mistyped --base-dir gets a history
-    with open_history(base) as history:
-        catalog = Catalog(files, Ledger(Agenda(history)), os.getcwd(), allow_privileged=True)
-        catalog.refresh()
-        kept, changes = catalog.delete(name)
+    (files := JobFiles(base)).get(name)  # before a mistyped --base-dir gets a history
+    with open_store(base) as store:
+        kept, changes = Control(store).remove(name, among=files)
     for line in f"Removed {name}; its file is now {kept}", *changes:
         say(line)
 
@@ -136,8 +79,8 @@ def remove_job(name: str, base: Path) -> None:
 @base_option
 def validate(base: Path) -> int:
     """Check every job file. Each problem reads `file:line: what is wrong`."""
-    trust, broken = Trust(os.environ), _broken_chains(files := list(JobFiles(base)))
-    verdicts = [_check(file, base, trust, broken) for file in files]
+    checker = JobChecker(base, files := list(JobFiles(base)), _states(base))
+    verdicts = [_check(file, checker) for file in files]
     say(f"{verdicts.count(True)} valid, {verdicts.count(False)} invalid")
     return 0 if all(verdicts) else 1
 
@@ -158,7 +101,7 @@ def next_times(name: str, limit: int, start: str | None, as_json: bool, base: Pa
     if as_json:
         click.echo(json.dumps([moment.isoformat(timespec="seconds") for moment in times]))
         return
-    say(job.when + " (paused)" * (not job.enabled))
+    say(job.when if job.enabled else f"{job.when} (paused)")
     for moment in times:
         say(f"  {moment:%a %Y-%m-%d %H:%M:%S %Z}")
 
@@ -168,8 +111,7 @@ def _times(file: JobFile, base: Path, start: str | None, limit: int) -> list[dat
     if not (timetable := job.timetable):
         return []
     moment = parse_moment(start, now, timetable.zone) if start else now
-    with open_history(base) as history:
-        state = current_state(job, file.digest, Agenda(history).state(job.name), moment)
+    state = policy.as_loaded(job, file.digest, _states(base).get(job.key, JobState()), moment)
     anchor = min(state.anchor, moment)
     times: list[datetime] = []
     while len(times) < limit and (due := job.next_start(moment, anchor)):

@@ -4,71 +4,69 @@ import os
 import re
 import sys
 import time
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import click
 
 from claude_cron import __version__
-from claude_cron.cli.common import Value, base_option, json_option, verbose_option
+from claude_cron.cli.common import PromptCommand, Value, base_option, json_option, verbose_option
 from claude_cron.model import parsers
 from claude_cron.model.errors import UserError
-from claude_cron.model.job import OPTIONS, Job
-from claude_cron.model.options import Scope
-from claude_cron.model.text import MAX_FILE_BYTES, decode
+from claude_cron.model.job import OPTIONS
+from claude_cron.model.loop import LoopSpec
+from claude_cron.model.options import Scope, flag_name
 from claude_cron.model.times import parse_moment
+from claude_cron.store.prompt_file import STDIN, read_prompt
 
 
-class JobCommand(click.Command):
-    """Takes what follows `--` for Claude Code, and lets a prompt begin with a dash."""
+class _AsTyped(Value):
+    """Checks a value and leaves it as it was typed, which is how a loop is stored."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        end = args.index("--") if "--" in args else len(args)
-        takes_value = {
-            flag
-            for param in self.params
-            if isinstance(param, click.Option) and not param.is_flag
-            for flag in param.opts
-        }
-        options, words, remaining = [], [], iter(args[:end])
-        for arg in remaining:
-            if arg in takes_value:
-                options += [arg, *islice(remaining, 1)]
-            elif re.match(r"--[a-z][\w-]*(=|\Z)|-[a-zA-Z]\Z", arg):
-                options.append(arg)
-            else:
-                words.append(arg)
-        rest = super().parse_args(ctx, [*options, *(["--", *words] if words else [])])
-        ctx.params["claude_args"] = tuple(args[end + 1 :])
-        return rest
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        super().convert(value, param, ctx)
+        return value
 
 
 def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> click.Command:
     def callback(
         words: tuple[str, ...],
         prompt_file: str | None,
+        passed_on: tuple[str, ...],
         base: Path,
         as_json: bool,
         verbose: bool,
-        **options: Any,
+        detach: bool = False,
+        **flags: Any,
     ) -> int:
         from claude_cron.cli.foreground import run_loop, run_once
+        from claude_cron.views.display import Output
 
-        given = {key: value for key, value in options.items() if value not in (None, ())}
         positional = _Words(list(words), f"claude-cron {name} {example}")
-        job = _job(name, positional, prompt_file, given)
-        if job.every:
-            return run_loop(job, base, as_json, verbose, job.every)
-        return run_once(job, base, as_json, verbose)
+        spec = _spec(name, positional, prompt_file, flags)._replace(claude_args=passed_on)
+        output = Output(as_json, verbose)
+        if scope is Scope.RUN:
+            return run_once(spec.job(), base, output, spec)
+        if detach:
+            from claude_cron.cli.detach import run_detached
+
+            return run_detached(spec, base, output)
+        return run_loop(spec, base, output)
 
     params: list[click.Parameter] = [
         click.Argument(["words"], nargs=-1, metavar=f"{usage} [-- CLAUDE_ARGS]"),
-        click.Option(["--prompt-file"], metavar="FILE", help="Read the prompt there; - is stdin."),
+        click.Option(
+            ["--prompt-file"],
+            metavar="FILE",
+            help="Read the prompt there, for each run; - is stdin.",
+        ),
         *(_flag(key) for key, option in OPTIONS.items() if scope in option.scope),
     ]
+    if scope is not Scope.RUN:
+        about = "Run in the background, and outlive this terminal."
+        params.insert(2, click.Option(["--detach"], is_flag=True, help=about))
     help = f"{help}\n\n\b\n  claude-cron {name} {example}"
-    command = JobCommand(name, callback=callback, params=params, help=help)
+    command = PromptCommand(name, callback=callback, params=params, help=help)
     version = click.version_option(
         __version__, "-v", "--version", message="claude-cron %(version)s"
     )
@@ -77,11 +75,14 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
 
 def _flag(key: str) -> click.Option:
     parser, help, _ = OPTIONS[key]
-    flag = [f"--{key.replace('_', '-')}"]
     if parser is parsers.FLAG:
-        return click.Option(flag, is_flag=True, help=help)
+        return click.Option([flag_name(key)], is_flag=True, help=help)
     return click.Option(
-        flag, type=Value(parser), metavar=parser.metavar, multiple=parser.repeatable, help=help
+        [flag_name(key)],
+        type=_AsTyped(parser),
+        metavar=parser.metavar,
+        multiple=parser.repeatable,
+        help=help,
     )
 
 
@@ -91,54 +92,55 @@ class _Words:
     def __init__(self, words: list[str], example: str) -> None:
         self.left, self.example = words, example
 
-    def take(self, name: str, parser: parsers.Parser, question: str) -> Any:
+    def take(self, name: str, parser: parsers.Parser, question: str) -> str:
+        """The next one, checked, as it was typed."""
         if not self.left:
             if not (sys.stdin.isatty() and sys.stderr.isatty()):
                 raise UserError(f"{name} is missing; for example: {self.example}")
             import readline  # noqa: F401 (without it, a terminal cuts a long line short)
 
-            return click.prompt(question, type=Value(parser), err=not sys.stdout.isatty())
+            return str(click.prompt(question, type=_AsTyped(parser), err=not sys.stdout.isatty()))
         try:
-            return parser.parse(self.left.pop(0))
+            parser.parse(self.left[0])
         except ValueError as error:
             raise UserError(f"{name} {error}") from None
+        return self.left.pop(0)
 
 
-def _job(command: str, words: _Words, prompt_file: str | None, options: dict[str, Any]) -> Job:
+def _spec(command: str, words: _Words, prompt_file: str | None, flags: dict[str, Any]) -> LoopSpec:
+    options = {key: value for key, value in flags.items() if value}
+    options |= {key: list(value) for key, value in options.items() if isinstance(value, tuple)}
     if command != "run":
-        options["mode"] = command
-        options["every"] = words.take("INTERVAL", parsers.INTERVAL, "Interval, such as 30m")
-    prompt = _read(prompt_file) if prompt_file else words.take("PROMPT", parsers.PROMPT, "Prompt")
+        options["every"] = words.take("INTERVAL", parsers.PERIOD, "Interval, such as 30m")
+    if prompt_file:
+        prompt = read_prompt(prompt_file := os.path.expanduser(prompt_file))
+    else:
+        prompt = parsers.PROMPT.parse(words.take("PROMPT", parsers.PROMPT, "Prompt"))
     if command == "restart" and len(words.left) == 1 and re.match(r"[-.\d]", words.left[0]):
         options["idle_seconds"] = words.take("IDLE_SECONDS", parsers.INTERVAL, "")
     if words.left:
         remedy = "give PROMPT or --prompt-file" if prompt_file else "put the prompt in quotes"
         raise UserError(f"{words.left[0][:40]!r} is one argument too many; {remedy}")
 
-    for key in options.keys() & {key for key in OPTIONS if OPTIONS[key].parser.repeatable}:
-        options[key] = sum(options[key], ())
-    options["workdir"] = os.path.abspath(os.path.expanduser(options.get("workdir", ".")))
-    if not os.path.isdir(options["workdir"]):
-        raise UserError(f"there is no folder {options['workdir']}; check --workdir")
-    if options.get("driver") == "print" and "max_usage" in options:
-        raise UserError("--max-usage needs the TUI; leave out --driver print")
-    if "until" in options and parse_moment(options["until"], time.time()) <= time.time():
-        raise UserError(f"--until {options['until']} has passed; give a time that is still to come")
-    gist = "-".join(re.findall(r"\w+", prompt[:200].lower())[:4])[:32]
-    return Job(
-        prompt=prompt, loop_id="loop", ask_summary=False, **{"name": f"{command}:{gist}", **options}
-    )
+    workdir = os.path.abspath(os.path.expanduser(options.pop("workdir", ".")))
+    if not os.path.isdir(workdir):
+        raise UserError(f"there is no folder {workdir}; check --workdir")
+    if os.sep in options.get("claude", ""):
+        options["claude"] = os.path.abspath(os.path.expanduser(options["claude"]))
+    spec = LoopSpec(command, workdir, prompt, options, _rereadable(prompt_file))
+    job, now = spec.job(), time.time()
+    for _, conflict in job.conflicts():
+        raise UserError(conflict)
+    if job.until and parse_moment(job.until, now) <= now:
+        raise UserError(f"--until {job.until} has passed; give a time that is still to come")
+    return spec
 
 
-def _read(name: str) -> str:
-    try:
-        with click.open_file(os.path.expanduser(name), "rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        return str(parsers.PROMPT.parse(decode(content)))
-    except OSError as error:
-        raise UserError(f"cannot read {name} ({error.strerror}); check --prompt-file") from None
-    except ValueError as error:
-        raise UserError(f"the prompt in {'stdin' if name == '-' else name} {error}") from None
+def _rereadable(path: str | None) -> str:
+    """The absolute path, unless it is standard input or a pipe, which can be read only once."""
+    if not path or path == STDIN or not os.path.isfile(path):
+        return ""
+    return "" if os.path.abspath(path).startswith(("/dev/", "/proc/")) else os.path.abspath(path)
 
 
 restart = _command(
@@ -146,7 +148,7 @@ restart = _command(
     Scope.RESTART,
     "INTERVAL PROMPT [IDLE_SECONDS]",
     '30m "triage new bug reports"',
-    "Run PROMPT every INTERVAL, in a fresh Claude each time.\n\n"
+    "Run PROMPT every INTERVAL, in a fresh Claude each time. An INTERVAL of 0 is back to back.\n\n"
     "IDLE_SECONDS (default 5) of a still screen end a turn, but only where Claude Code gives no "
     "better signal.",
 )

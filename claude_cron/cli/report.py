@@ -9,17 +9,23 @@ from pathlib import Path
 
 import click
 
-from claude_cron.cli.common import base_option, job_option, json_option, print_table, say
-from claude_cron.cli.history import open_history
+from claude_cron.cli.common import (
+    base_option,
+    job_option,
+    json_option,
+    open_store,
+    print_table,
+    say,
+)
+from claude_cron.engine.names import runs_named
 from claude_cron.model.errors import UserError
 from claude_cron.model.run import Run
 from claude_cron.model.text import count, one_line, printable
 from claude_cron.model.times import format_duration, format_moment, parse_duration, parse_moment
-from claude_cron.store.queries import runs_since
 from claude_cron.system.files import open_private
 from claude_cron.views.report import tables
 from claude_cron.views.report.figures import Report
-from claude_cron.views.status import survey
+from claude_cron.views.status import read_overview
 from claude_cron.views.style import headline, paint, spending
 
 MOST_SETBACKS, MOST_ANSWERS, MOST_LINES, LONGEST_ANSWER = 30, 3, 20, 2000
@@ -45,9 +51,10 @@ MOST_SETBACKS, MOST_ANSWERS, MOST_LINES, LONGEST_ANSWER = 30, 3, 20, 2000
 def report(since: str, job: str | None, page: Path | None, as_json: bool, base: Path) -> None:
     """Give an account of what ran, failed and was missed, with its answers, cost and tools."""
     start = _start(since, now := time.time())
-    with open_history(base) as history:
-        notices = survey(base, history, now).notices(now)
-        account = Report(runs_since(history, start, job), start, now, notices)
+    with open_store(base) as store:
+        notices, of = read_overview(store, now).notices(now), runs_named(store, job)
+        runs, endings = store.history.since(start, of), store.endings.since(start, of)
+    account = Report(runs, endings, start, now, notices)
     if page:
         from claude_cron.views.report.page import render
 
@@ -77,12 +84,15 @@ def _tell(account: Report, job: str | None) -> None:
     total, since = account.total, format_moment(account.since, account.until)
     if account.jobs:
         runs = f"{count(len(total.runs), 'run')} in {format_duration(total.duration_s)}"
-        spent = spending(total.usage.tokens, total.cost_usd) + " estimated" * bool(total.cost_usd)
+        spent = spending(total.usage.tokens, total.cost_usd) + (
+            " estimated" if total.cost_usd else ""
+        )
         say(f"Since {since}: {runs} · {spent}\n{tables.outcomes_in_words(total)}")
     else:
         say(f"No runs{f' of {job}' if job else ''} since {since}; --since looks further back.")
     if account.notices:
         say("\n" + "\n".join(account.notices))
+    _tell_table(tables.ending_table(account.endings, account.until, MOST_SETBACKS))
     _tell_table(tables.setback_table(account, MOST_SETBACKS))
     _tell_table(tables.warning_table(account, MOST_SETBACKS))
     _tell_table(tables.job_table(account))
@@ -110,7 +120,7 @@ def _tell_answer(run: Run, now: float) -> None:
     click.echo(f"{about} · {paint(headline(run), run.outcome)}")
     answer = printable(run.answer).strip()
     shown = "\n".join(answer[:LONGEST_ANSWER].split("\n")[:MOST_LINES])
-    rest = f"\n… the rest is in `claude-cron logs {run.id}`" * (shown != answer)
+    rest = f"\n… the rest is in `claude-cron logs {run.id}`" if shown != answer else ""
     click.echo(textwrap.indent(shown + rest, "    "))
 
 

@@ -1,39 +1,37 @@
-"""The daemon's loop."""
+"""The daemon: it waits for due times, events and workers, and deals with each in one place."""
 
 import os
 import re
 import signal
-import sqlite3
 import time
-from contextlib import closing, suppress
+from contextlib import suppress
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
 
-from claude_cron.claude.payer import account, usual_payer
+from claude_cron.claude.payer import usual_payer
 from claude_cron.claude.trust import Trust
 from claude_cron.engine import recovery
 from claude_cron.engine.ccron_process import ccron_on
+from claude_cron.engine.cut_off import mark_cut_off
+from claude_cron.engine.display import Display
 from claude_cron.engine.pool import WorkerPool
 from claude_cron.engine.scheduler import Scheduler
 from claude_cron.engine.triggers.chains import ChainTrigger
 from claude_cron.engine.triggers.files import FileTrigger
 from claude_cron.engine.triggers.hooks import HookTrigger
 from claude_cron.model.errors import BusyError
-from claude_cron.model.outcome import Cause
-from claude_cron.model.run import Run
 from claude_cron.model.text import count
 from claude_cron.notify.launcher import SenderLauncher
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.base import check_writable
-from claude_cron.store.history import History
+from claude_cron.store.base import ALL_PAUSED, check_writable
+from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.holds import Holds
 from claude_cron.store.inbox import WAKE
-from claude_cron.store.job_files import ALL_PAUSED, JobFiles
+from claude_cron.store.job_files import JobFiles
+from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import FileWatcher
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import LONGEST_SLEEP, Reactor, Stop
-from claude_cron.views.display import Logged
 
 SETTLE = 0.1  # an editor saves in several steps
 GATHER = 0.05  # a burst of changes is dealt with in batches
@@ -42,53 +40,55 @@ _OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # n
 
 
 class Daemon:
-    def __init__(self, base: Path, max_parallel: int, retention_days: float) -> None:
+    def __init__(
+        self,
+        base: Path,
+        reactor: Reactor,
+        display: Display,
+        max_parallel: int,
+        retention_days: float,
+    ) -> None:
         check_writable(base)
         lock = Lock.of_daemon(base)
         if not lock.acquire():
             raise BusyError(f"a daemon already runs on {base} (process {lock.holder()})")
         if pid := ccron_on(base):
             raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
-        self._base, self._reactor = base, Reactor()
-        self._display = Logged(self._reactor)
-        self._files, self._holds = JobFiles(base), Holds(base, account(os.environ))
-        self._agenda = Agenda(History(base))
-        self._scheduler = Scheduler(self._files, self._agenda, self._display.note)
-        self._crew = WorkerPool(self._reactor, base, self._agenda, max_parallel)
-        self._courier = SenderLauncher(base, self._agenda.history, self._reactor)
+        store, log = Store(base), display.note
+        self._base, self._reactor, self._log = base, reactor, log
+        self._store, self._files = store, JobFiles(base)
+        self._scheduler = Scheduler(store, log)
+        self._pool = WorkerPool(reactor, store, max_parallel)
+        self._sender = SenderLauncher(store, reactor)
         self._retention_days = retention_days
         self._read_files_at = self._wake_at = 0.0
         self._needs_recovery = True
 
-        reactor, log = self._reactor, self._display.note
         self._job_watcher = FileWatcher(reactor, _is_job_file, self._files_changed, log)
         inbox = FileWatcher(reactor, _is_news, partial(self._wake_in, 0), log)
         ours = re.compile(re.escape(f"{base.resolve()}/") + _OUR_FILES)
         files = FileWatcher(
             reactor, lambda p: not ours.match(p), partial(self._wake_in, GATHER), log
         )
-        self._hooks = HookTrigger(base, self._agenda, inbox, log)
-        self._watches = FileTrigger(base, self._agenda, files)
-        self._chains = ChainTrigger(self._files, self._agenda, log)
+        self._hooks = HookTrigger(store, inbox, log)
+        self._watches = FileTrigger(store, files)
+        self._chains = ChainTrigger(store, log)
 
     def serve(self) -> None:
-        reactor, log = self._reactor, self._display.note
-        reactor.on_signal(signal.SIGHUP, self._files_changed)
-        with closing(self._display):
-            with suppress(Stop):
-                self._attend()
-                jobs = count(len(self._scheduler.jobs), "job")
-                payer = usual_payer(os.environ)
-                log(" · ".join(filter(None, [f"running {jobs} in {self._base}", payer])))
-                while True:
-                    reactor.step(min(self._wake_at, self._read_files_at) - time.time())
-                    if (
-                        self._crew.has_news
-                        or min(self._wake_at, self._read_files_at) <= time.time()
-                    ):
-                        self._attend()
-            self._crew.stop()
-            log(f"stopped by {reactor.stopped_by}")
+        self._reactor.on_signal(signal.SIGHUP, self._files_changed)
+        with suppress(Stop):
+            self._try_step()
+            jobs, payer = count(len(self._scheduler.jobs), "job"), usual_payer(os.environ)
+            self._log(" · ".join(filter(None, [f"running {jobs} in {self._base}", payer])))
+            while True:
+                self._reactor.step(self._time_to_wait())
+                if self._pool.has_news or self._time_to_wait() <= 0:
+                    self._try_step()
+        self._pool.stop()
+        self._log(f"stopped by {self._reactor.stopped_by}")
+
+    def _time_to_wait(self) -> float:
+        return min(self._wake_at, self._read_files_at) - time.time()
 
     def _files_changed(self) -> None:
         self._read_files_at = min(self._read_files_at, time.time() + SETTLE)
@@ -96,61 +96,54 @@ class Daemon:
     def _wake_in(self, delay: float) -> None:
         self._wake_at = min(self._wake_at, time.time() + delay)
 
-    def _attend(self) -> None:
+    def _try_step(self) -> None:
         try:
             self._step(time.time())
-        except (OSError, sqlite3.Error) as error:
-            self._display.note(f"cannot write to {self._base} ({error}); trying again shortly")
+        except STORAGE_ERRORS as error:
+            self._log(f"cannot write to {self._base} ({error}); trying again shortly")
             self._wake_at = self._read_files_at = time.time() + AFTER_TROUBLE
 
     def _step(self, now: float) -> None:
-        scheduler, crew = self._scheduler, self._crew
-        ended, crashed = crew.collect()
-        for job in ended:
-            if job.from_end:
-                scheduler.count_from(job.name, now)
-        if crashed or self._needs_recovery:
+        scheduler, pool = self._scheduler, self._pool
+        ended, has_crash = pool.collect()
+        scheduler.note_free(ended, now)
+        if has_crash or self._needs_recovery:
             recovery.clear_leftovers(self._base, self._reactor)
-            recovery.mark_cut_off_runs(self._base, self._agenda.history)
+            mark_cut_off(self._store)
             self._needs_recovery = False
         if now >= self._read_files_at:
             self._reload(now)
 
-        holds = self._holds.in_force()
-        scheduler.tick(now, crew.obstacle)
+        scheduler.tick(now, pool.tick_for)
         self._hooks.attend(now)
         self._chains.attend(now)
         look_again = self._watches.attend(now)
-        queued = self._agenda.queued()
-        if self._is_behind(queued):
-            self._reload(now)
-        while queued and self._files.all_paused:
-            self._agenda.drop(queued.pop(0), Cause.PAUSED, "paused: all jobs are paused")
-        try_again = crew.dispatch(queued, scheduler.jobs, holds, now)
-        self._wake_at = min(scheduler.next_due, look_again, try_again)
-        self._courier.start_sender()
-
-    def _is_behind(self, queued: list[Run]) -> bool:
-        """Whether another process has queued a run for a job that it has only just written."""
-        jobs = self._scheduler.jobs
-        return not all(run.job in jobs and jobs[run.job].job.enabled for run in queued)
+        waiting = self._store.queue.job_files_waiting()
+        if not all(map(scheduler.is_enabled, waiting)):
+            self._reload(now)  # another process may have written the job a moment ago
+            waiting = self._store.queue.job_files_waiting()
+        ready, next_ready = scheduler.dispatch(waiting, now)
+        try_again = pool.start(ready, scheduler.jobs, now)
+        self._wake_at = min(scheduler.next_tick, look_again, next_ready, try_again)
+        self._sender.start()
 
     def _reload(self, now: float) -> None:
         self._job_watcher.take()
         self._job_watcher.watch({(str(self._base), False)})
         changed, jobs = self._scheduler.reload(now), self._scheduler.jobs
-        enabled = {name: loaded.job for name, loaded in jobs.items() if loaded.job.enabled}
+        enabled = {name: each.job for name, each in jobs.items() if each.job.enabled}
         self._hooks.load(enabled)
         self._watches.load(enabled)
-        self._chains.load({name: loaded.job for name, loaded in jobs.items()})
-        for name, worker in self._crew.workers.items():
+        self._chains.load({name: each.job for name, each in jobs.items()})
+        for name, worker in self._pool.workers.items():
             if name in changed or self._files.all_paused:
                 worker.retire()
         trust = Trust(os.environ) if changed else None
         for name in filter(jobs.__contains__, changed):
             if warning := trust and trust.warning(jobs[name].job):
-                self._display.note(f"{name}: {warning}")
-        recovery.prune(self._base, self._agenda.history, self._retention_days)
+                self._log(f"{name}: {warning}")
+        mark_cut_off(self._store)  # a loop may have been killed
+        recovery.prune(self._store, self._retention_days)
         self._read_files_at = now + LONGEST_SLEEP  # a linked file changes without notice
 
 

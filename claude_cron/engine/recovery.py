@@ -10,20 +10,15 @@ from pathlib import Path
 
 from claude_cron.model.errors import UserError
 from claude_cron.model.redaction import Redactor
+from claude_cron.notify.targets import job_on_file
 from claude_cron.store import lease
 from claude_cron.store.base import RETENTION_DAYS
-from claude_cron.store.history import History
 from claude_cron.store.secrets import read_secrets, sensitive_values
+from claude_cron.store.store import Store
 from claude_cron.store.transcripts import Transcripts
 from claude_cron.system.files import write_atomically
 from claude_cron.system.processes import end_marked
 from claude_cron.system.reactor import Reactor
-
-
-def mark_cut_off_runs(base: Path, history: History) -> None:
-    for _, owner in history.unfinished():
-        if not lease.is_alive(base, owner):
-            history.mark_cut_off(owner)
 
 
 def clear_leftovers(base: Path, reactor: Reactor) -> None:
@@ -33,14 +28,12 @@ def clear_leftovers(base: Path, reactor: Reactor) -> None:
             shutil.rmtree(info.scratch, ignore_errors=True)
         for pattern in info.transcripts:
             for path in glob.glob(pattern):
-                put_away(base, Path(path), None, _redactor(base, info.job))
+                put_away(base, Path(path), None, _redactor(base, info.job_key))
 
 
-def _redactor(base: Path, job: str) -> Redactor:
-    from claude_cron.store.job_files import JobFiles  # slow to import
-
-    values, file = sensitive_values(base, os.environ), JobFiles(base).read(job) if job else None
-    for name in file.job.secrets if file and file.job else ():
+def _redactor(base: Path, job_key: str) -> Redactor:
+    values, job = sensitive_values(base, os.environ), job_on_file(base, job_key)
+    for name in job.secrets if job else ():
         with suppress(UserError):
             values |= set(read_secrets(base, [name]).values())
     return Redactor(values)
@@ -56,12 +49,12 @@ def put_away(base: Path, transcript: Path, sent: Set[int] | None, redact: Redact
         Transcripts(base).put_away(transcript)
 
 
-def prune(base: Path, history: History, days: float | None = None) -> None:
+def prune(store: Store, days: float | None = None) -> None:
     """Drop what is past the retention period, at most once an hour. Zero days keeps it all.
 
     The period that the daemon was given is kept on file, so that no other command cuts it short.
     """
-    stamp, stored, is_due = base / ".retention", float(RETENTION_DAYS), True
+    stamp, stored, is_due = store.base / ".retention", float(RETENTION_DAYS), True
     is_ours = not stamp.exists()
     with suppress(OSError, ValueError):
         stored, is_ours = float(stamp.read_text()), True
@@ -72,5 +65,5 @@ def prune(base: Path, history: History, days: float | None = None) -> None:
             write_atomically(stamp, b"%f" % days)
         if days:
             # Transcripts first: the history is what shows that older ones are ours.
-            Transcripts(base).prune(before := time.time() - days * 86400)
-            history.prune(before)
+            Transcripts(store.base).prune(before := time.time() - days * 86400)
+            store.prune(before)

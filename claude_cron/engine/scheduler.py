@@ -1,170 +1,161 @@
-"""Turns job files and the time into queued runs. The time is always given, never looked up."""
+"""The daemon's view of the job files. It tells the policy of edits and of the time.
+
+The time is always given, never looked up.
+"""
 
 import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import filterfalse
 from typing import NamedTuple
 
-from claude_cron.model import agenda as rules
+from claude_cron.engine.actions import apply
+from claude_cron.engine.limits import LimitReader
+from claude_cron.model import decisions as d
+from claude_cron.model import policy
 from claude_cron.model.job import Job
 from claude_cron.model.options import JobType, Mode
 from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run
-from claude_cron.model.times import format_duration
-from claude_cron.store.agenda import Agenda, JobState
+from claude_cron.model.state import JobState, why_paused
+from claude_cron.store.history import RunFilter
 from claude_cron.store.job_files import JobFile, JobFiles
+from claude_cron.store.store import Store
 
-_TIMING = "schedule", "every", "start", "at", "timezone", "enabled"
 
-
-class Loaded(NamedTuple):
+class ScheduledJob(NamedTuple):
     job: Job  # as last read without errors, less its prompt
     digest: int
-    due: float
+    next_tick: float = 0
+    is_finished: bool = False
 
 
 class Scheduler:
-    def __init__(self, files: JobFiles, agenda: Agenda, log: Callable[[str], None]) -> None:
-        self._files, self._agenda, self._log = files, agenda, log
-        self._stamps: dict[str, tuple[int, ...]] = {}
-        self._started = False
-        self.jobs: dict[str, Loaded] = {}
+    def __init__(self, store: Store, log: Callable[[str], None]) -> None:
+        self._store, self._files, self._log = store, JobFiles(store.base), log
+        self._stamps: dict[str, tuple[int, ...]] | None = None  # None until the first reload
+        self.jobs: dict[str, ScheduledJob] = {}
 
     @property
-    def next_due(self) -> float:
-        return min((loaded.due for loaded in self.jobs.values()), default=math.inf)
+    def next_tick(self) -> float:
+        return min((each.next_tick for each in self.jobs.values()), default=math.inf)
 
     def reload(self, now: float) -> list[str]:
         """Read the files that have changed. Returns the jobs that are not what they were."""
-        stamps = self._files.stamps()
-        names = [name for name, stamp in stamps.items() if stamp != self._stamps.get(name)]
-        known = self.jobs if self._started else self._agenda.states()
+        stamps, earlier = self._files.stamps(), self._stamps or {}
+        names = [name for name, stamp in stamps.items() if stamp != earlier.get(name)]
+        known = self._store.states.all() if self._stamps is None else self.jobs
         names += [name for name in known if name not in stamps]
-        before = {name: loaded.digest for name, loaded in self.jobs.items()}
+        before = {name: self._digest(name) for name in names}
         if names:
-            with self._agenda.transaction():
-                for name in names:
-                    self._load(name, self._files.read(name), now)
-        self._stamps, self._started = stamps, True
-        return [n for n in names if before.get(n) != (n in self.jobs and self.jobs[n].digest)]
+            with self._store.transaction():
+                loaded = {name: self._load(name, self._files.read(name), now) for name in names}
+            self.jobs = {name: each for name, each in (self.jobs | loaded).items() if each}
+        self._stamps = stamps
+        return [name for name in names if self._digest(name) != before[name]]
 
-    def tick(self, now: float, obstacle: Callable[[Job], str | None]) -> None:
-        """Deal with every due time that has come. `obstacle` says why a job cannot queue."""
-        due = [loaded for loaded in self.jobs.values() if loaded.due <= now]
-        if not due:
-            return
-        with self._agenda.transaction():
-            moved = [self._fire(loaded, now, obstacle(loaded.job)) for loaded in due]
-        self.jobs |= {loaded.job.name: loaded for loaded in moved}
+    def tick(self, now: float, tick_for: Callable[[Job], d.Tick]) -> None:
+        """Deal with every due time that has come."""
+        self._notice_unpaused()
+        if due := [name for name, each in self.jobs.items() if each.next_tick <= now]:
+            self._tell_each(due, lambda job: tick_for(job)._replace(paused=self._why_paused()), now)
 
-    def count_from(self, name: str, now: float) -> None:
-        """A run of a `from_end` job is over."""
-        with self._agenda.transaction():
-            if name in self.jobs and (state := self._agenda.state(name)):
-                state.anchor = state.seen = now
-                self._agenda.store(state)
-                self.jobs[name] = self.jobs[name]._replace(due=next_due(self.jobs[name].job, state))
+    def note_free(self, names: list[str], now: float) -> None:
+        """These jobs' workers have done their runs."""
+        if known := [name for name in names if name in self.jobs]:
+            self._tell_each(known, lambda job: d.WorkerFreed(), now)
 
-    def _load(self, name: str, file: JobFile | None, now: float) -> None:
+    def dispatch(self, names: list[str], now: float) -> tuple[list[Run], float]:
+        """Of these jobs' queued runs, those that may start, and when the next of the rest may."""
+        limits = LimitReader(self._store, now)
+        for name in filterfalse(self.is_enabled, names):
+            self._store.queue.drop_all(name, Cause.PAUSED, "the job was paused, removed or broken")
+        if not (names := list(filter(self.is_enabled, names))):
+            return [], math.inf
+        actions = self._tell_each(
+            names, lambda job: d.Dispatch(limits.read(job), self._why_paused()), now
+        )
+        ready = [action.run for action in actions if isinstance(action, d.Start)]
+        waits = [action.until for action in actions if isinstance(action, d.Wait)]
+        return sorted(ready, key=lambda run: (run.started_at, run.id)), min(waits, default=math.inf)
+
+    def is_enabled(self, name: str) -> bool:
+        return name in self.jobs and self.jobs[name].job.enabled
+
+    def _tell_each(
+        self, names: list[str], event_for: Callable[[Job], d.JobEvent], now: float
+    ) -> list[d.Action]:
+        """All in one transaction. Our own view changes only once that has been stored."""
+        with self._store.transaction():
+            decisions = {
+                name: self._tell(self.jobs[name], event_for(self.jobs[name].job), now)
+                for name in names
+            }
+        self.jobs |= {
+            name: _with_state(self.jobs[name], each.state) for name, each in decisions.items()
+        }
+        return [action for each in decisions.values() for action in each.actions]
+
+    def _load(self, name: str, file: JobFile | None, now: float) -> ScheduledJob | None:
+        known = self.jobs.get(name)
         if file is None:
-            self._agenda.forget(name)
-            if self.jobs.pop(name, None):
+            self._store.forget(name)
+            if known:
                 self._log(f"{name}: removed")
-            return
+            return None
         for problem in *file.errors, *file.warnings:
             self._log(problem)
-        known = self.jobs.get(name)
         # A broken file keeps its timer, so that each run it misses is on record.
-        if not (job := file.job or (not known and self._as_last_timed(file.name))):
-            return
-        job = replace(job, prompt="")
-        state = current_state(job, file.digest, self._agenda.state(name), now)
-        self._agenda.store(state)
-        self.jobs[name] = Loaded(job, file.digest, next_due(job, state))
-        if known is None or known.digest != file.digest:
-            if self._started:
-                self._log(f"{name}: {'changed' if known else 'added'}")
-            # A loop that lives in a process has to be started, and not only at the next tick.
-            if job.mode is not Mode.RESTART and job.every and job.enabled and not state.halted:
-                self._enqueue(job, now, now)
-
-    def _as_last_timed(self, name: str) -> Job | None:
-        if not (state := self._agenda.state(name)):
+        if known and (file.job is None or known.digest == file.digest):
+            return known
+        if not (job := file.job or self._job_from_stored_timing(file.name)):
             return None
-        workdir = next((run.workdir for run in self._agenda.history.latest(1, name)), "")
+        if self._stamps is not None:
+            self._log(f"{name}: {'changed' if known else 'added'}")
+        if file.job and job.mode is not Mode.COMPACT:
+            self._store.conversations.save(job, None)
+        scheduled = ScheduledJob(replace(job, prompt=""), file.digest)
+        return _with_state(scheduled, self._tell(scheduled, d.Loaded(file.digest), now).state)
+
+    def _job_from_stored_timing(self, name: str) -> Job | None:
+        if not (state := self._store.states.get(name)).is_loaded:
+            return None
+        last = next(self._store.history.latest(1, RunFilter(key=name)), None)
         return Job(
-            name=name, prompt="", type=JobType.SHELL, workdir=workdir, **json.loads(state.timing)
+            name=name,
+            prompt="",
+            type=JobType.SHELL,
+            workdir=last.workdir if last else "",
+            until=state.until,
+            **json.loads(state.timing),
         )
 
-    def _fire(self, loaded: Loaded, now: float, obstacle: str | None) -> Loaded:
-        job, agenda = loaded.job, self._agenda
-        state = current_state(job, loaded.digest, agenda.state(job.name), now)
-        assert job.timetable
-        plan = rules.plan(job.timetable, state.anchor, state.seen, now, job.catch_up)
-        paused = state.halted or ("all jobs are paused" if self._files.all_paused else "")
+    def _tell(self, scheduled: ScheduledJob, event: d.JobEvent, now: float) -> d.Decision:
+        job = scheduled.job
+        decision = apply(self._store, job, event, now)
+        if not decision.state.is_loaded:  # `rm` has cleared it, and the file is back already
+            return apply(self._store, job, d.Loaded(scheduled.digest), now)
+        skips = (action for action in decision.actions if isinstance(action, d.Skip))
+        if missed := sum(skip.run.repeats for skip in skips if skip.cause is Cause.DOWNTIME):
+            self._log(f"{job.name}: missed {missed} of its times")
+        if halt := decision.announced:
+            self._log(f"{job.name}: {why_paused(halt.reason, job.name)}")
+        return decision
 
-        def pass_over(due: float, cause: Cause, reason: str, repeats: int = 1) -> None:
-            run = Run.of(job, "schedule", due, due_at=due, repeats=repeats)
-            agenda.pass_over(run, cause, reason)
+    def _notice_unpaused(self) -> None:
+        """A finished job has no ticks, so another process may have resumed it unseen."""
+        finished = {name for name, each in self.jobs.items() if each.is_finished}
+        for name in finished - self._store.states.halted() if finished else ():
+            self.jobs[name] = self.jobs[name]._replace(next_tick=0, is_finished=False)
 
-        for due, repeats in plan.missed:
-            if paused:
-                pass_over(due, Cause.PAUSED, f"paused: {paused}", repeats)
-            else:
-                pass_over(due, Cause.DOWNTIME, _why_missed(job, plan), repeats)
-        if plan.missed and not paused:
-            self._log(f"{job.name}: missed {sum(n for _, n in plan.missed)} of its times")
-        if job.from_end and obstacle and not paused:
-            pass  # its interval has not begun: that happens when the run ends
-        elif plan.run is not None and paused:
-            pass_over(plan.run, Cause.PAUSED, f"paused: {paused}")
-        elif plan.run is not None and obstacle:
-            pass_over(plan.run, Cause.OVERLAP, obstacle)
-        elif plan.run is not None:
-            self._enqueue(job, plan.run, now)
-        state.seen = max(now, state.seen)
-        agenda.store(state)
-        return loaded._replace(due=next_due(job, state))
+    def _why_paused(self) -> str:
+        return "all jobs are paused" if self._files.all_paused else ""
 
-    def _enqueue(self, job: Job, due: float, now: float) -> None:
-        """A job has one timed run in the queue at most: the newest, in the oldest one's place."""
-        run = Run.of(job, "schedule", now, due_at=due)
-        for older in self._agenda.queued(job.name):
-            if older.event or older.trigger not in ("schedule", "retry"):
-                continue
-            run.started_at = min(run.started_at, older.started_at)
-            if older.trigger == "retry":  # this is that try, or the tries would never run out
-                run.id, run.attempt = older.id, older.attempt
-            else:
-                why = older.reason or "the next time came first"
-                self._agenda.drop(older, older.cause or Cause.OVERLAP, why)
-        self._agenda.enqueue(run)
+    def _digest(self, name: str) -> int | None:
+        return self.jobs[name].digest if name in self.jobs else None
 
 
-def current_state(job: Job, digest: int, stored: JobState | None, now: float) -> JobState:
-    """The stored state, as far as it still applies to the job as it is now."""
-    timing = json.dumps(fields := {key: getattr(job, key) for key in _TIMING})
-    state = stored or JobState(job.name, timing, now, now, digest, now)
-    if state.timing != timing:
-        if json.loads(state.timing) | {"enabled": job.enabled} != fields:  # more than a pause
-            state.anchor = now
-        state.timing, state.seen = timing, now
-    if state.digest != digest:
-        state.digest = digest
-        state.restart_counts(now)
-    state.halted = state.why_halted(job, now)
-    return state
-
-
-def next_due(job: Job, state: JobState) -> float:
-    timetable = job.timetable if job.enabled else None
-    return (timetable and timetable.after(state.seen, state.anchor)) or math.inf
-
-
-def _why_missed(job: Job, plan: rules.Plan) -> str:
-    why = "the daemon was not running, the machine was asleep, or the disk was full"
-    if plan.run is not None:
-        return f"{why}; only the latest time is caught up"
-    limit = f"is {format_duration(job.catch_up)}" if job.catch_up else "is off"
-    return f"{why}, and `catch_up` {limit}"
+def _with_state(scheduled: ScheduledJob, state: JobState) -> ScheduledJob:
+    next_tick = policy.next_tick(scheduled.job, state)
+    return scheduled._replace(next_tick=next_tick, is_finished=state.is_finished)

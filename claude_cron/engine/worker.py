@@ -1,224 +1,161 @@
-"""A process that does one job's queued runs: just one, unless its Claude lives on."""
+"""The worker, which does one job's runs, one after another, for as long as its source has any.
 
-import math
-import os
-import sys
+A loop, `run`, `exec`, the daemon and MCP all use it. They differ only in their source.
+"""
+
+import errno
 import time
-from collections import deque
-from contextlib import closing, suppress
-from pathlib import Path
+from collections import Counter
+from dataclasses import dataclass, field
 
-from claude_cron.engine.limits import restraint
-from claude_cron.engine.recorder import Recorder
-from claude_cron.engine.runner import Runner
-from claude_cron.engine.worker_state import WorkerState
-from claude_cron.model.errors import UserError
-from claude_cron.model.job import Job
+from claude_cron.claude.driver import Release
+from claude_cron.engine.limits import LimitReader
+from claude_cron.engine.process import WorkerProcess
+from claude_cron.engine.runner import RunContext, Runner
+from claude_cron.engine.sources.source import RunSource
+from claude_cron.engine.steps.fires import with_fire
+from claude_cron.model import decisions as d
+from claude_cron.model import policy
+from claude_cron.model.errors import ProbeError, UserError
 from claude_cron.model.outcome import Cause, Outcome, Verdict
-from claude_cron.model.pace import Tally, hold_end, retry_wait
 from claude_cron.model.run import Run
-from claude_cron.store.job_files import JobFiles
-from claude_cron.system.locks import Lock
-from claude_cron.system.reactor import LONGEST_SLEEP, Reactor, Stop, StopSource
-from claude_cron.views.display import Logged
+from claude_cron.model.state import EndCause
+from claude_cron.system.reactor import Stop
 
-SAVE_TIME = 1  # for an editor to finish writing the file
-_CHANNEL = 0
+HOLD_CHECK_INTERVAL = 1  # another run may meet a limit at any time, and our /loop must then end
+
+
+@dataclass
+class WorkerTotals:
+    """What a worker's runs add up to."""
+
+    outcomes: Counter[Outcome] = field(default_factory=Counter)
+    tokens: int = 0
+    cost: float = 0
+    last: Run | None = None
+
+    def add(self, run: Run) -> None:
+        self.outcomes[run.outcome] += 1
+        self.tokens += run.tokens
+        self.cost += run.cost_usd or 0
+        self.last = run
 
 
 class Worker:
-    def __init__(self, base: Path, name: str) -> None:
-        self._base, self._name = base, name
-        self._reactor = Reactor()
-        self._recorder = Recorder(
-            base, name, self._reactor, Logged(self._reactor, name, self._turn_begins)
-        )
-        self._agenda = self._recorder.agenda
-        self._runner: Runner | None = None
-        self._assigned: deque[int] = deque()
-        self._doing = WorkerState.RUNNING
-        self._retired = False
-        self._reactor.on_readable(_CHANNEL, self._listen)
+    def __init__(self, source: RunSource, runner: Runner, process: WorkerProcess) -> None:
+        self._source, self._runner, self._process = source, runner, process
+        self._recorder, self._totals = process.recorder, WorkerTotals()
 
-    def serve(self) -> None:
-        with closing(self._recorder.display), closing(self._recorder), suppress(Stop):
-            self._recorder.lease.take()
-            try:
-                while (run_id := self._next_run()) is not None:
-                    if (run := self._attend(run_id)) and run.trigger == "request":
-                        self._retry_without_daemon(run)
-                    if not (self._runner and self._runner.driver.lives_on):
-                        break
-                    self._tell(WorkerState.RUNNING if self._assigned else WorkerState.FREE)
-            finally:
-                if self._runner:
-                    self._runner.close()
-
-    def time_left(self, run: Run, cost: float) -> float:
-        assert self._runner
-        job, state = self._runner.job, self._agenda.state(self._name)
-        spent = state and job.max_cost and state.cost + cost >= job.max_cost
-        if restraint(job, self._recorder.holds.current(job), self._agenda, time.time(), cost):
-            self._runner.driver.hold()
-            return 0
-        if spent or self._is_called_away():
-            return 0
-        self._tell(WorkerState.WAITING)
-        return state.time_left(job, time.time()) if state else math.inf
-
-    def is_last_chance(self) -> bool:
-        state = self._agenda.state(self._name)
-        return bool(state and self._runner and state.failures + 1 == self._runner.job.max_failures)
-
-    def _next_run(self) -> int | None:
-        driver = self._runner and self._runner.driver
-        if not driver:
-            self._reactor.wait(self._is_called_away, math.inf)
-        while driver and not self._retired:
-            # Claude Code may be about to take up, by itself, the work that the run is for.
-            left = driver.not_before - time.time() if self._assigned else LONGEST_SLEEP
-            if left <= 0:
-                break
-            if not self._assigned and self._why_halted():
-                return None
-            if driver.idle(min(left, LONGEST_SLEEP)):
-                self._tell(WorkerState.RUNNING)
-                self._assigned.extend(run.id or 0 for run in self._agenda.queued(self._name)[:1])
-                if not self._assigned:
-                    driver.hang_up()
-                    return None
-                break
-        self._doing = WorkerState.RUNNING
-        return self._assigned.popleft() if self._assigned else None
-
-    def _retry_without_daemon(self, run: Run | None) -> None:
-        while run and self._runner and run.will_be_retried(self._runner.job):
-            retry = next((r for r in self._agenda.queued(self._name) if r.attempt > 1), None)
-            if not retry or Lock.of_daemon(self._base).holder():
-                return
-            self._reactor.wait(bool, retry.started_at - time.time())
-            run = self._attend(retry.id or 0)
-
-    def _attend(self, run_id: int) -> Run | None:
-        """None if the run has been taken or dropped already."""
-        if not (run := self._agenda.claim(run_id, self._recorder.lease.owner)):
-            return None
-        lock = Lock.of_job(self._base, self._name)
-        if not lock.acquire():
-            self._agenda.pass_over(run, Cause.OVERLAP, "the run before was still going")
-            return run
+    def serve(self) -> WorkerTotals:
         try:
-            self._try(run)
+            while run := self._source.next_run(self._runner):
+                self._do_run(run)
         except Stop as stop:
-            if run.outcome is Outcome.RUNNING:
-                self._agenda.pass_over(run, Cause.CANCELLED, f"stopped by {stop}")
+            self._source.interrupt(stop)
+        return self._totals
+
+    def _do_run(self, run: Run) -> None:
+        """Do the run, or skip it, and record that. Stop passes through, once that is done."""
+        source, runner = self._source, self._runner
+        claim = source.tell(d.Claimed(run))
+        if not claim.has(d.Start):
+            return
+        run.number, run.owner = claim.state.runs + 1, self._process.lease.owner
+        run.workdir = runner.job.workdir
+        context = RunContext(run, run.workdir)
+        try:
+            skip = runner.prepare(context, is_gated=not policy.is_forced(runner.job, run))
+            if not skip and claim.has(d.CheckGoal) and runner.check_goal(context):
+                source.tell(d.GoalMet(unstarted=run))
+                return
+            verdict = skip or self._perform(context)
+        except (UserError, OSError) as error:
+            verdict = Verdict(_cause_of(error), str(error))
+        except Stop as stop:
+            event = self._record(run, self._cut_short(context, stop))
+            source.interrupt(stop)
+            source.tell(event._replace(lost_inner_loop=False))
             raise
-        finally:
-            lock.release()
-        return run
+        decision = source.tell(self._record(run, verdict))
+        if context.is_goal_met or (decision.has(d.CheckGoal) and runner.check_goal(context)):
+            source.tell(d.GoalMet())
 
-    def _try(self, run: Run) -> None:
-        try:
-            job = self._runner.job if self._runner else self._read_job()
-        except UserError as error:
-            if not JobFiles(self._base).read(self._name):
-                self._agenda.pass_over(run, Cause.CANCELLED, "the job was removed")
-                return
-            self._recorder.note(f"missed: {error}")
-            self._agenda.pass_over(run, Cause.BROKEN_FILE, f"its file is broken: {error}")
-            return
-        state = self._agenda.state(job.name)
-        if run.trigger != "hand" and state and (why := state.why_halted(job, time.time())):
-            self._agenda.pass_over(run, Cause.PAUSED, f"paused: {why}")
-            return
-        run.number = state.runs + 1 if state else 1
-        try:
-            runner = self._runner = self._runner or Runner(
-                job, self._reactor, self._recorder, self._interrupts
-            )
-        except UserError as error:
-            run.started_at, verdict = time.time(), Verdict(Cause.SETUP, str(error))
-            self._recorder.begin(run, job)
-            self._recorder.end(run, verdict, job)
-            self._take_stock(job, run, verdict, goal_met=False)
-            return
-        verdict = runner.perform(run, self, gated=run.trigger != "hand")
-        if verdict.outcome is not Outcome.SKIPPED:
-            self._take_stock(job, run, verdict, runner.is_goal_met())
-        elif verdict.cause is Cause.UNCHANGED:
-            self._agenda.forget_failures(job.name)
-
-    def _why_halted(self) -> str:
-        state = self._agenda.state(self._name)
-        return state.why_halted(self._runner.job, time.time()) if state and self._runner else ""
-
-    def _read_job(self) -> Job:
-        files = JobFiles(self._base)
-        self._reactor.wait(lambda: (file := files.read(self._name)) and file.job, SAVE_TIME, 0.2)
-        return files.get(self._name).valid()
-
-    def _take_stock(self, job: Job, run: Run, verdict: Verdict, goal_met: bool) -> None:
-        """Count the run against the job's limits, and queue another if its work is not done."""
-        has_hold = job.shares_account or verdict.on_credits
-        held = has_hold and verdict.outcome in (Outcome.LIMITED, Outcome.AUTH)
-        retry = run.will_be_retried(job)
-        with self._agenda.transaction():
-            if not (state := self._agenda.state(job.name)):  # no daemon has seen the job
-                if retry:
-                    self._queue_again(job, run, verdict, retry)
-                return
-            tally = Tally(job, state.runs, state.failures, state.cost)
-            if held or retry:
-                tally.cost += run.cost_usd or 0
+    def _perform(self, context: RunContext) -> Verdict:
+        runner = self._runner
+        self._recorder.begin(context.run, runner.job)
+        verdict = runner.drive(context)
+        if verdict.finished and runner.status.looping:
+            if self._source.follows_inner_loop:
+                verdict = self._follow_inner_loop(context, verdict)
             else:
-                tally.add(verdict, run)
-            state.runs, state.failures, state.cost = tally.runs, tally.failures, tally.cost
-            why = "`stop_when` succeeded" if goal_met else tally.reason_to_stop()
-            why = why or self._why_halted()
-            state.halted = self._recorder.redact(why)
-            self._agenda.store(state)
-            lost_loop = self._runner and self._runner.driver.lost_loop and not self._retired
-            if retry or (not why and (held or lost_loop)):  # a retry that is dropped is told of
-                self._queue_again(job, run, verdict, retry)
-        if why:
-            self._recorder.note(f"paused: {why}; `claude-cron unpause {job.name}` resumes it")
-            raise Stop(StopSource.HALT)
+                self._recorder.warn("its /loop ends with this run")
+                runner.release(Release.INNER_LOOP)
+        return runner.verify(context, verdict)
 
-    def _queue_again(self, job: Job, run: Run, verdict: Verdict, retry: bool) -> None:
-        start = (now := time.time()) + retry_wait(job, run.attempt)
-        if verdict.outcome is Outcome.LIMITED:
-            start = hold_end(verdict.resets_at, now)
-            if run.event and self._recorder.holds.current(job):
-                # The hold has it wait. Its half-done work then goes on before any later event's.
-                start = min(each.started_at for each in [run, *self._agenda.queued(job.name)]) - 1
-        again = Run.of(job, "retry", start, due_at=run.due_at, event=run.event)
-        if not run.event:  # then a run that is waiting anyway will do
-            again = next(iter(self._agenda.queued(job.name)), again)
-        again.attempt = run.attempt + retry
-        self._agenda.enqueue(again)
+    def _follow_inner_loop(self, context: RunContext, verdict: Verdict) -> Verdict:
+        """The fires of the /loop that the prompt has started are part of the run."""
+        source, runner, driver = self._source, self._runner, self._runner.open_driver()
+        context.verdict = verdict
+        while runner.status.looping and not context.is_goal_met and self._may_go_on():
+            if (left := source.time_for_inner_loop()) <= 0:
+                break
+            if not driver.await_fire(min(left, HOLD_CHECK_INTERVAL), source.should_wake):
+                continue
+            source.fire_begins()
+            if fire := driver.follow_fire():
+                verdict = context.verdict = with_fire(verdict, fire, runner.job, self._recorder)
+                context.folder = verdict.folder or context.folder
+                if fire.outcome in (Outcome.LIMITED, Outcome.AUTH):
+                    return fire._replace(answer=verdict.answer)
+                runner.check_goal(context)
+        return verdict
 
-    def _is_called_away(self) -> bool:
-        return self._retired or bool(self._assigned)
+    def _may_go_on(self) -> bool:
+        """Whether the job's limits allow a /loop another fire."""
+        job, cost, now = self._runner.job, self._runner.status.cost, time.time()
+        self._recorder.spent_so_far(cost)
+        if policy.start_delay(job, LimitReader(self._process.store, now).read(job, cost), now):
+            self._runner.suspend_inner_loop()
+            return False
+        state = self._source.state
+        return not (policy.current_halt(job, state, now) or policy.is_spent(job, state.cost + cost))
 
-    def _interrupts(self) -> bool:
-        expecting = self._runner and self._runner.driver.not_before > time.time()
-        return self._retired or (bool(self._assigned) and not expecting)
+    def _cut_short(self, context: RunContext, stop: Stop) -> Verdict:
+        """A stop between two fires of a /loop has spoilt nothing, unless a check is still due."""
+        is_complete = not (self._runner.status.mid_turn or self._runner.job.verify)
+        self._runner.release(Release.PROCESS)
+        if is_complete and context.verdict:
+            return context.verdict
+        return Verdict(stop.cause, f"stopped by {stop}")
 
-    def _listen(self) -> None:
-        data = self._reactor.read(_CHANNEL)
-        self._retired = data is None  # the daemon is gone, or the job has changed
-        self._assigned.extend(map(int, (data or b"").split()))
+    def _record(self, run: Run, verdict: Verdict) -> d.RunEnded:
+        """Returns the event that the policy has to be told."""
+        runner, job, now = self._runner, self._runner.job, time.time()
+        if verdict.outcome is Outcome.SKIPPED:
+            runner.suspend_inner_loop()
+            runner.sweep()
+            self._recorder.skip(run, verdict, job)
+            return d.RunEnded(run, verdict)
 
-    def _turn_begins(self) -> None:
-        if self._doing is WorkerState.WAITING and not self._assigned:
-            self._tell(WorkerState.FIRING)
+        self._recorder.begin(run, job)  # in case it has failed before its start
+        runner.wind_up(run, verdict)
+        is_signed_out = verdict.outcome is Outcome.AUTH
+        hold = LimitReader(self._process.store, now).read(job).hold if is_signed_out else None
+        event = d.RunEnded(run, verdict, hold, runner.status.lost_loop)
+        with self._recorder.storing():
+            halt = policy.decide(job, self._source.state, event, now).announced
+            if halt and halt.cause is EndCause.MAX_FAILURES:
+                run.halt_message = (
+                    f"After this failure, {job.name} runs no more until you see to it."
+                )
+        self._recorder.end(run, policy.will_retry(job, run))
+        self._totals.add(run)
+        return event
 
-    def _tell(self, doing: WorkerState) -> None:
-        if doing is not self._doing:
-            self._doing = doing
-            with suppress(OSError):
-                os.write(_CHANNEL, bytes([doing]))
 
-
-if __name__ == "__main__":
-    Worker(Path(sys.argv[1]), sys.argv[2]).serve()
+def _cause_of(error: UserError | OSError) -> Cause:
+    if isinstance(error, ProbeError):
+        return Cause.PROBE
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Cause.DISK_FULL
+    return Cause.SETUP

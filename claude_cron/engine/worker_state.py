@@ -1,6 +1,15 @@
-"""What a worker tells the daemon, a byte at a time. The daemon sends it run ids, one a line."""
+"""How a background worker is started and spoken to.
 
+It gets run ids on standard input, one a line, and answers with its state, a byte at a time.
+"""
+
+import sys
 from enum import IntEnum
+from pathlib import Path
+
+
+def worker_command(base: Path, job: str) -> list[str]:
+    return [sys.executable, "-P", "-m", "claude_cron.background", str(base), job]
 
 
 class WorkerState(IntEnum):

@@ -3,7 +3,6 @@
 from datetime import datetime, timedelta
 from typing import Literal
 
-from claude_cron.mcp.claudecron.ledger import CREATED
 from claude_cron.mcp.claudecron.schema import Json
 from claude_cron.model.errors import UserError
 from claude_cron.model.events import STATUSES, exit_code, status, trigger_type
@@ -11,7 +10,9 @@ from claude_cron.model.lineage import without_lineage
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import CallResult, Run
 from claude_cron.model.times import iso
-from claude_cron.store.history import History
+from claude_cron.model.tool_use import tool_statistics
+from claude_cron.store.history import History, RunCounts, RunFilter
+from claude_cron.store.run_log import LineKind, RunLog
 
 Status = Literal["pending", "running", "success", "failure", "timeout", "skipped", "cancelled"]
 Report = Literal["summary", "most_used", "slowest", "failure_rate", "all"]
@@ -27,25 +28,22 @@ def find(history: History, execution_id: str | int) -> Run:
 
 def listing(history: History, job: str | None, wanted: Status | None, limit: int) -> list[Json]:
     outcomes = [outcome for outcome, word in STATUSES.items() if wanted in (None, word)]
-    which = f"outcome IN ({', '.join('?' * len(outcomes))})" + " AND job = ?" * bool(job)
-    values = *outcomes, *filter(None, [job]), limit
-    runs = history.select(f"WHERE {which} ORDER BY id DESC LIMIT ?", *values)
     return [
         _outline(run) | {"duration_ms": _duration(run, "N/A"), "trigger": trigger_type(run)}
-        for run in runs
+        for run in history.newest_first(RunFilter(job), outcomes, limit)
     ]
 
 
-def execution(history: History, run: Run) -> Json:
+def execution(log: RunLog, run: Run) -> Json:
     return _outline(run) | {
-        "completed_at": iso(run.ended_at) if _is_over(run) else None,
+        "completed_at": iso(run.ended_at) if run.is_over else None,
         "duration_ms": _duration(run, None),
         "trigger_type": trigger_type(run),
         "trigger_context": without_lineage(run.event),
         "outcome": run.outcome,
         "exit_code": exit_code(run),
-        "error": run.reason if _is_over(run) and run.outcome is not Outcome.OK else None,
-        "output": (output := _output(history, run)),
+        "error": run.reason if run.is_over and run.outcome is not Outcome.OK else None,
+        "output": (output := _output(log, run)),
         "output_truncated": output.startswith("…"),
         "tool_calls": [
             {
@@ -62,8 +60,8 @@ def execution(history: History, run: Run) -> Json:
     }
 
 
-def progress(history: History, run: Run) -> Json:
-    output = _output(history, run)
+def progress(log: RunLog, run: Run) -> Json:
+    output = _output(log, run)
     return {
         "status": status(run),
         "output_length": len(output),
@@ -75,47 +73,36 @@ def progress(history: History, run: Run) -> Json:
     }
 
 
-def counts(history: History, job: str | None = None) -> dict[str, tuple[int, int, float]]:
-    """For each job: the runs that have ended, how many succeeded, and when the last began.
-
-    Those from before it was created were another task's. SQLite may round that time as it reads it.
-    """
+def counts(history: History, job: str | None = None) -> dict[str, RunCounts]:
+    """For each job, the runs that have ended as a success, a failure or a timeout."""
     ended = [o for o, word in STATUSES.items() if word in ("success", "failure", "timeout")]
-    query = f"""SELECT runs.job, count(*), sum(outcome = 'ok'), max(started_at)
-                FROM runs LEFT JOIN memos ON memos.job = runs.job AND key = ?
-                WHERE outcome IN ({", ".join("?" * len(ended))}) {"AND runs.job = ?" * bool(job)}
-                AND started_at >= coalesce(value - 1e-6, 0) GROUP BY runs.job"""
-    rows = history.db.execute(query, (CREATED, *ended, *filter(None, [job])))
-    return {name: (runs, successes, last) for name, runs, successes, last in rows}
+    return history.counts(RunFilter(key=job), ended)
 
 
 def analytics(
     history: History, job: str | None, start: str | None, end: str | None, limit: int, kind: Report
 ) -> Json:
-    query = f"""
-        WITH calls AS (
-            SELECT json_extract(value, '$[0]') AS name, json_extract(value, '$[2]') AS at,
-                   json_extract(value, '$[3]') * 1000 AS ms, json_extract(value, '$[4]') AS result
-            FROM runs, json_each(runs.tools) WHERE runs.tools != '[]' {"AND job = ?" * bool(job)}
-        )
-        SELECT name, count(*), sum(result = 'ok'), count(ms), total(ms), min(at), max(at)
-        FROM calls WHERE at >= ? AND at <= ? GROUP BY name"""
-    period = _moment(start or "1970-01-01"), _moment(end or "9000-01-01", is_end=True)
-    rows = history.db.execute(query, (*filter(None, [job]), *period)).fetchall()
-    tools = [
+    first, last = _moment(start or "1970-01-01"), _moment(end or "9000-01-01", is_end=True)
+    in_period = (
+        each for each in history.tool_calls(RunFilter(job)) if first <= each[0].started_at <= last
+    )
+    uses = tool_statistics(in_period)
+    tools: list[Json] = [
         {
-            "tool_name": name,
-            "total_calls": calls,
-            "successful_calls": successes,
-            "failed_calls": calls - successes,
-            "avg_duration_ms": round(ms / (timed or 1)),
-            "total_duration_ms": round(ms),
-            "first_used": iso(first),
-            "last_used": iso(last),
+            "tool_name": use.name,
+            "total_calls": use.calls,
+            "successful_calls": use.results[CallResult.OK],
+            "failed_calls": use.calls - use.results[CallResult.OK],
+            "avg_duration_ms": round(1000 * use.duration_s / (use.timed_calls or 1)),
+            "total_duration_ms": round(1000 * use.duration_s),
+            "first_used": iso(use.first_at),
+            "last_used": iso(use.last_at),
         }
-        for name, calls, successes, timed, ms, first, last in rows
+        for use in uses
     ]
-    calls, successes, timed, ms = (sum(row[column] for row in rows) for column in range(1, 5))
+    calls, timed = sum(use.calls for use in uses), sum(use.timed_calls for use in uses)
+    successes = sum(use.results[CallResult.OK] for use in uses)
+    ms = 1000 * sum(use.duration_s for use in uses)
 
     def top(among: list[Json], key: str) -> list[Json]:
         return sorted(among, key=lambda tool: -tool[key])[:limit]
@@ -150,23 +137,19 @@ def _outline(run: Run) -> Json:
     }
 
 
-def _is_over(run: Run) -> bool:
-    return run.outcome not in (Outcome.QUEUED, Outcome.RUNNING)
-
-
 def _duration(run: Run, unknown: str | None) -> int | str | None:
-    return round(run.duration_s * 1000) if _is_over(run) else unknown
+    return round(run.duration_s * 1000) if run.is_over else unknown
 
 
-def _output(history: History, run: Run) -> str:
+def _output(log: RunLog, run: Run) -> str:
     """What a script has written; Claude's answer; or, until it has one, the run's log."""
-    lines = [line.text for line in history.lines(run.id or 0)]
-    if not _is_over(run):
-        written = [text[8:] for text in lines if text.startswith(("stdout: ", "stderr: "))]
-        is_claude = any(text.startswith("prompt: ") for text in lines)
-        return "\n".join(lines if is_claude else written)
-    errors = [text[8:] for text in lines if text.startswith("stderr: ")]
-    return "\n".join(filter(None, [run.answer, *errors]))
+    lines = log.lines(run.id or 0)
+    if run.is_over:
+        errors = [line.text for line in lines if line.kind is LineKind.STDERR]
+        return "\n".join(filter(None, [run.answer, *errors]))
+    if any(line.kind is LineKind.PROMPT for line in lines):
+        return "\n".join(line.labelled for line in lines)
+    return "\n".join(line.text for line in lines if line.kind in (LineKind.STDOUT, LineKind.STDERR))
 
 
 def _moment(text: str, is_end: bool = False) -> float:

@@ -117,14 +117,14 @@ def build(base: Path, allow_privileged: bool) -> MCPServer:
     @tool(read_only=True)
     def get_execution(id: str | int) -> str:
         """Show an execution: its output, error, tool calls and cost."""
-        history = manager.history
-        return _json(executions.execution(history, executions.find(history, id)))
+        run = executions.find(manager.history, id)
+        return _json(executions.execution(manager.store.log, run))
 
     @tool(read_only=True)
     def get_execution_progress(execution_id: str | int) -> str:
         """Show the status and the latest output of an execution, which may still be running."""
-        history = manager.history
-        return _json(executions.progress(history, executions.find(history, execution_id)))
+        run = executions.find(manager.history, execution_id)
+        return _json(executions.progress(manager.store.log, run))
 
     @tool(read_only=False)
     def trigger_hook(event: str, context: Json | None = None) -> str:

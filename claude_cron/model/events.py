@@ -6,7 +6,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.lineage import without_lineage
 from claude_cron.model.options import JobType
 from claude_cron.model.outcome import Outcome
-from claude_cron.model.run import Run
+from claude_cron.model.run import Run, Trigger
 from claude_cron.model.times import iso
 
 Event = dict[str, str]
@@ -37,12 +37,12 @@ STATUSES = dict.fromkeys(Outcome, "failure") | {
     Outcome.STOPPED: "cancelled",
 }
 _TRIGGER_TYPES = {
-    "hand": "manual",
-    "request": "manual",
-    "schedule": "scheduled",
-    "loop": "interval",
-    "watch": "file_watch",
-    "after": "dependency",
+    Trigger.HAND: "manual",
+    Trigger.REQUEST: "manual",
+    Trigger.SCHEDULE: "scheduled",
+    Trigger.LOOP: "interval",
+    Trigger.WATCH: "file_watch",
+    Trigger.AFTER: "dependency",
 }
 
 

@@ -272,6 +272,11 @@ class Job:
         return bool(self.loop_id)
 
     @property
+    def is_single_run(self) -> bool:
+        """Whether it was made from the flags of `run`."""
+        return self.is_loop and self.every is None
+
+    @property
     def has_run_tools(self) -> bool:
         """Whether its Claude gets our MCP server, for the summary and the memory."""
         return self.type is JobType.CLAUDE and (self.ask_summary or self.memory > 0)
@@ -318,12 +323,6 @@ class Job:
     def when(self) -> str:
         words = "; ".join([*([self.timetable.words] if self.timetable else []), *self.events])
         return words[:1].upper() + words[1:] or "It runs only by hand"
-
-    @property
-    def shares_account(self) -> bool:
-        from claude_cron.claude.payer import ACCOUNT_VARIABLES
-
-        return self.type == "claude" and not ACCOUNT_VARIABLES & {*self.env, *self.secrets}
 
     def next_start(self, moment: float, anchor: float) -> float | None:
         """The first due time after that moment which the window lets through."""

@@ -41,6 +41,9 @@ _EXIT_STATUS = {
 }
 
 
+RETRYABLE = Outcome.FAILED, Outcome.TIMEOUT
+
+
 class Cause(StrEnum):
     """Why a run ended as it did. Programs go by this, and `reason` is only for people.
 
@@ -150,13 +153,6 @@ class Verdict(NamedTuple):
     def transient(self) -> bool:
         """Whether the trouble passes by itself."""
         return self.cause in (Cause.OUTAGE, Cause.DISK_FULL)
-
-    def is_failure(self, job: Job) -> bool:
-        """Whether it counts toward `max_failures`."""
-        if self.outcome is Outcome.DENIED:
-            return bool(job.verify)  # its check could have made up for the refusal, and did not
-        failures = Outcome.FAILED, Outcome.BLOCKED, Outcome.AUTH, Outcome.TIMEOUT
-        return self.outcome in failures and not self.transient
 
 
 def out_of_time(job: Job) -> Verdict:

@@ -5,13 +5,18 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
-from claude_cron.model.job import Job
+from claude_cron.model.job import LOOP_PREFIX, Job
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.text import one_line
 from claude_cron.model.times import iso
 
 ON_TIME = 60  # seconds after its due time
 MOST_WARNINGS = 20  # a /loop can fire for days within one run
+
+
+def pid_of(owner: str) -> int:
+    """The process that a lease belongs to, or 0 for none."""
+    return int(owner.partition("-")[0] or 0)
 
 
 class Usage(NamedTuple):
@@ -29,6 +34,24 @@ class Usage(NamedTuple):
     @classmethod
     def total(cls, usages: Iterable[Sequence[int]]) -> "Usage":
         return cls(*map(sum, zip(*usages, strict=True)))
+
+
+class Trigger(StrEnum):
+    """What has started a run."""
+
+    HAND = auto()  # `run`, `exec`, or MCP with `override_conditions`
+    REQUEST = auto()  # MCP, within the job's limits
+    LOOP = auto()
+    SCHEDULE = auto()
+    RETRY = auto()
+    WATCH = auto()
+    HOOK = auto()
+    AFTER = auto()
+    CCRON = auto()  # the last run that ccron has on file, which `status` shows
+
+    @property
+    def is_asked_for(self) -> bool:
+        return self in (Trigger.HAND, Trigger.REQUEST)
 
 
 class CallResult(StrEnum):
@@ -50,10 +73,11 @@ class ToolCall(NamedTuple):
 class Run:
     id: int | None = None
     job: str
+    job_key: str = ""  # see Job.key; for a job file, it is the name
     number: int = 1
     workdir: str = ""
     worked_in: str = ""  # if Claude went elsewhere, as into a worktree
-    trigger: str = "hand"  # or loop, schedule, retry, watch, hook, after, request (over MCP)
+    trigger: Trigger = Trigger.HAND
     due_at: float | None = None
     event: dict[str, str] = field(default_factory=dict)  # what its trigger saw
     attempt: int = 1
@@ -78,14 +102,26 @@ class Run:
     session_id: str | None = None
     transcript: str | None = None  # where Claude Code wrote it
     owner: str = ""  # the lease of the process that ran it
-    from_flags: bool = False  # then a job file of the same name is another job
+
+    def __post_init__(self) -> None:
+        self.job_key = self.job_key or self.job
 
     @classmethod
-    def of(cls, job: Job, trigger: str, started_at: float, **more: Any) -> "Run":
-        more["from_flags"] = job.is_loop
-        return cls(
-            job=job.name, workdir=job.workdir, trigger=trigger, started_at=started_at, **more
-        )
+    def of(cls, job: Job, trigger: Trigger, started_at: float, **more: Any) -> "Run":
+        more |= {"job": job.name, "job_key": job.key, "workdir": job.workdir}
+        return cls(trigger=trigger, started_at=started_at, **more)
+
+    @property
+    def is_of_loop(self) -> bool:
+        return self.job_key.startswith(LOOP_PREFIX)
+
+    @property
+    def is_timed(self) -> bool:
+        return self.trigger in (Trigger.SCHEDULE, Trigger.LOOP)
+
+    @property
+    def is_over(self) -> bool:
+        return self.outcome not in (Outcome.QUEUED, Outcome.RUNNING)
 
     @property
     def tokens(self) -> int:
@@ -102,12 +138,6 @@ class Run:
     def warn(self, warning: str) -> None:
         if warning not in self.warnings and len(self.warnings) < MOST_WARNINGS:
             self.warnings.append(warning)
-
-    def will_be_retried(self, job: Job) -> bool:
-        # Another try would spend the run's cap a second time.
-        failed = self.outcome in (Outcome.FAILED, Outcome.TIMEOUT) and self.cause != Cause.RUN_COST
-        wanted = job.retry_on in ("any", self.outcome) and self.attempt <= job.retries
-        return failed and wanted and self.trigger not in ("hand", "loop")
 
     def conclude(self, verdict: Verdict, now: float, redact: Callable[[str], str]) -> None:
         self.outcome, self.cause = verdict.outcome, verdict.cause

@@ -2,12 +2,16 @@
 
 import math
 import re
+from collections.abc import Iterator
 from datetime import datetime, tzinfo
 from functools import lru_cache
+from itertools import islice
 from typing import NamedTuple, Protocol
 
 from claude_cron.model.times import format_duration, parse_duration, parse_moment, parse_zone
 
+MOST_COUNTED = 10_000  # due times that have passed
+MOST_LISTED = 50  # of those, how many get a record each
 _NICKNAMES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -98,6 +102,27 @@ class Cron(NamedTuple):
         expression = f"{self.second_field} {self.fields}".removeprefix("0 ")
         words = CronSim(expression, datetime(2000, 1, 1)).explain()
         return " if it's on ".join(words.rsplit(" and on ", 1)) if self.both_days else words
+
+
+def times_between(schedule: Schedule, anchor: float, after: float, until: float) -> list[float]:
+    """The due times after one moment, up to another. Of very many, those in the middle are lost."""
+
+    def times_after(moment: float) -> Iterator[float]:
+        while (due := schedule.after(moment, anchor)) is not None and due <= until:
+            yield (moment := due)
+
+    times = list(islice(times_after(after), MOST_COUNTED))
+    if len(times) == MOST_COUNTED:  # look back from the end, ever further, for the last few
+        starts = (max(times[-1], until - 60 * 4**n) for n in range(20))
+        times += next(filter(None, (list(times_after(start)) for start in starts)), [])
+    return times
+
+
+def grouped(times: list[float]) -> list[tuple[float, int]]:
+    """The records for times that did not run: each a time, and for how many it stands."""
+    older, listed = times[:-MOST_LISTED], times[-MOST_LISTED:]
+    shared = [(older[0], len(older))] if older else []
+    return shared + [(due, 1) for due in listed]
 
 
 @lru_cache(maxsize=4096)

@@ -1,7 +1,7 @@
 """The environment of a `run` target, which is that of its own job.
 
-One courier serves all jobs and loops, so its own environment is any one of theirs. An environment
-holds keys, and is never stored. The courier takes it from the process that ran the job instead.
+One sender serves all jobs and loops, so its own environment is any one of theirs. An environment
+holds keys, and is never stored. The sender takes it from the process that ran the job instead.
 """
 
 import os
@@ -10,10 +10,9 @@ from pathlib import Path
 
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
-from claude_cron.model.run import Run
+from claude_cron.model.run import Run, pid_of
 from claude_cron.model.variables import as_environment
 from claude_cron.store import lease
-from claude_cron.store.history import History
 from claude_cron.store.secrets import read_secrets
 from claude_cron.system.child_env import MARK
 from claude_cron.system.locks import Lock
@@ -25,37 +24,23 @@ LOGIN_VARIABLES = (
 )
 
 
-class Environments:
-    """What each run has inherited, kept in memory for as long as its deliveries are pending."""
+def inherited_by(run: Run, base: Path, starter: int) -> dict[str, str]:
+    """The environment of the run's process, or else the nearest thing to it.
 
-    def __init__(self, base: Path, history: History, starter: int) -> None:
-        self._base, self._history = base, history
-        self._starter = starter  # the process whose environment the courier has
-        self._by_run: dict[int | None, dict[str, str]] = {}
+    `starter` is the process whose environment the sender has.
+    """
+    import psutil
 
-    def gather(self, run_ids: set[int]) -> None:
-        """Keep those of these runs, and no others. A run's process may soon be gone."""
-        self._by_run = {each: env for each, env in self._by_run.items() if each in run_ids}
-        for run_id in run_ids:
-            if run_id not in self._by_run and (run := self._history.get(run_id)):
-                self._by_run[run_id] = self._find(run)
-
-    def of(self, run: Run) -> dict[str, str]:
-        return self._by_run.get(run.id, {})
-
-    def _find(self, run: Run) -> dict[str, str]:
-        import psutil
-
-        owner = int(run.owner.partition("-")[0] or 0)
-        if owner == self._starter:
-            return dict(os.environ)
-        with suppress(psutil.Error):
-            if owner and lease.is_alive(self._base, run.owner):
-                return psutil.Process(owner).environ()
-        with suppress(psutil.Error):
-            if not run.from_flags and (daemon := Lock.of_daemon(self._base).holder()):
-                return psutil.Process(daemon).environ()
-        return {name: os.environ[name] for name in LOGIN_VARIABLES if name in os.environ}
+    owner = pid_of(run.owner)
+    if owner == starter:
+        return dict(os.environ)
+    with suppress(psutil.Error):
+        if owner and lease.is_alive(base, run.owner):
+            return psutil.Process(owner).environ()
+    with suppress(psutil.Error):
+        if not run.is_of_loop and (daemon := Lock.of_daemon(base).holder()):
+            return psutil.Process(daemon).environ()
+    return {name: os.environ[name] for name in LOGIN_VARIABLES if name in os.environ}
 
 
 def for_target(inherited: dict[str, str], run: Run, job: Job | None, base: Path) -> dict[str, str]:

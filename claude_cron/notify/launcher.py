@@ -1,45 +1,55 @@
-"""Starting the courier."""
+"""Starts the sender process, when there is something to deliver."""
 
 import os
 import subprocess
 import sys
-from pathlib import Path
 
-from claude_cron.store.deliveries import Deliveries
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from claude_cron.system.child_env import MARK
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import Reactor
 
+FIRST_ATTEMPT_TIMEOUT = 5
+
+
+def start_sender(store: Store) -> subprocess.Popen[bytes] | None:
+    """Start a sender, if there is work for one and none runs. It may outlive this process."""
+    if not store.deliveries.has_work() or Lock.of_sender(store.base).holder():
+        return None
+    arguments = str(store.base), str(os.getpid())
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "claude_cron.notify.sender", *arguments],
+        cwd="/",
+        env={**os.environ, MARK: ""},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
 
 class SenderLauncher:
-    def __init__(self, base: Path, history: History, reactor: Reactor) -> None:
-        self._base, self._deliveries, self._reactor = base, Deliveries(history), reactor
+    """Starts senders for a process that lives on, and keeps track of them."""
+
+    def __init__(self, store: Store, reactor: Reactor) -> None:
+        self._store, self._reactor = store, reactor
         self.pids: set[int] = set()
 
-    def start_sender(self) -> None:
-        """If there is something to deliver, and no courier. It may outlive this process."""
-        if not self._deliveries.has_work() or Lock.of_sender(self._base).holder():
+    def start(self) -> None:
+        if not (sender := start_sender(self._store)):
             return
-        arguments = str(self._base), str(os.getpid())
-        courier = subprocess.Popen(
-            [sys.executable, "-P", "-m", "claude_cron.notify.sender", *arguments],
-            cwd="/",
-            env={**os.environ, MARK: ""},
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            start_new_session=True,
-        )
 
         def ended(status: int) -> None:
-            courier.returncode = status
-            self.pids.remove(courier.pid)
+            sender.returncode = status
+            self.pids.remove(sender.pid)
 
-        self.pids.add(courier.pid)
-        self._reactor.on_exit(courier.pid, ended)
+        self.pids.add(sender.pid)
+        self._reactor.on_exit(sender.pid, ended)
 
-    def await_first_attempts(self, patience: float) -> None:
-        """A container or a systemd unit takes the courier with it when we exit."""
-        has_work = self._deliveries.has_work
-        self._reactor.wind_down(lambda: not has_work(only_untried=True), patience, poll=0.05)
+    def await_first_attempts(self) -> None:
+        """A container or a systemd unit takes the sender with it when we exit."""
+
+        def all_tried() -> bool:
+            return not self._store.deliveries.has_work(only_untried=True)
+
+        self._reactor.wind_down(all_tried, FIRST_ATTEMPT_TIMEOUT, poll=0.05)

@@ -1,6 +1,5 @@
-"""One message to one target."""
+"""Sends one message to one target."""
 
-import json
 import logging
 import os
 import signal
@@ -8,13 +7,11 @@ import subprocess
 from pathlib import Path
 
 from claude_cron.model.job import Job
-from claude_cron.model.run import Run
-from claude_cron.model.target import Target, TargetKind
-from claude_cron.model.text import one_line, printable
+from claude_cron.model.target import NotifyEvent, Target, TargetKind
 from claude_cron.model.times import iso
 from claude_cron.notify.environment import for_target
-from claude_cron.notify.targets import file_for
-from claude_cron.store.job_files import JobFiles
+from claude_cron.notify.message import Message
+from claude_cron.notify.targets import file_for, job_on_file
 from claude_cron.system.files import open_private, write_atomically
 
 TIMEOUT = 20
@@ -24,73 +21,58 @@ class DeliveryError(Exception):
     pass
 
 
-def send(target: Target, event: str, run: Run, base: Path, inherited: dict[str, str]) -> None:
+def send(target: Target, message: Message, base: Path, inherited: dict[str, str]) -> None:
     """`inherited` is the environment of the process that ran the job, for a `run` target."""
-    if target.kind is TargetKind.RUN:
-        _run(target, event, run, for_target(inherited, run, _job_of(run, base), base))
-    elif target.kind is TargetKind.FILE:
-        _file(target, event, run, _job_of(run, base))
-    else:
-        {"url": _url, "webhook": _webhook, "heartbeat": _ping}[target.kind](target, event, run)
+    match target.kind:
+        case TargetKind.RUN:
+            job = job_on_file(base, message.run.job_key)
+            _run(target, message, for_target(inherited, message.run, job, base))
+        case TargetKind.FILE:
+            _file(target, message, job_on_file(base, message.run.job_key))
+        case TargetKind.WEBHOOK:
+            _webhook(target, message)
+        case TargetKind.HEARTBEAT:
+            _ping(target, message)
+        case _:
+            _url(target, message)
 
 
-def _job_of(run: Run, base: Path) -> Job | None:
-    file = None if run.from_flags else JobFiles(base).read(run.job)
-    return file.job if file else None
-
-
-def _title(event: str, run: Run) -> str:
-    return one_line(f"{run.job}: {'recovered' if event == 'recovery' else run.outcome}")
-
-
-def _body(event: str, run: Run) -> str:
-    warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
-    if event in ("result", "recovery"):
-        parts = [warnings, run.answer or run.summary or run.reason]
-    else:
-        parts = [run.reason, run.halt_message, warnings, run.answer]
-    return printable("\n\n".join(filter(None, parts)))
-
-
-def _json(event: str, run: Run) -> bytes:
-    return json.dumps(run.as_json() | {"event": event}).encode() + b"\n"
-
-
-def _url(target: Target, event: str, run: Run) -> None:
+def _url(target: Target, message: Message) -> None:
     import apprise
 
     logging.getLogger("apprise").disabled = True
     service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
     if not service.add(target.address):
-        if target.address.startswith(("http://", "https://")):
-            return _webhook(target, event, run)
-        raise DeliveryError("Apprise does not understand the URL")
-    kinds = {"failure": apprise.NotifyType.FAILURE, "recovery": apprise.NotifyType.SUCCESS}
-    kind = apprise.NotifyType.INFO if event == "result" else apprise.NotifyType.WARNING
+        if not target.address.startswith(("http://", "https://")):
+            raise DeliveryError("Apprise does not understand the URL")
+        if (webhook := target._replace(kind=TargetKind.WEBHOOK)).wants(message.event):
+            _webhook(webhook, message)
+        return
+    kinds = {
+        NotifyEvent.RESULT: apprise.NotifyType.INFO,
+        NotifyEvent.FAILURE: apprise.NotifyType.FAILURE,
+        NotifyEvent.RECOVERY: apprise.NotifyType.SUCCESS,
+    }
     if not service.notify(
-        _body(event, run),
-        _title(event, run),
-        notify_type=kinds.get(event, kind),
+        message.body,
+        message.title,
+        notify_type=kinds.get(message.event, apprise.NotifyType.WARNING),
         body_format=apprise.NotifyFormat.TEXT,
     ):
         raise DeliveryError("the service did not take it")
-    return None
 
 
-def _webhook(target: Target, event: str, run: Run) -> None:
-    _post(
-        target.address,
-        _json(event, run),
-        {"Content-Type": "application/json"} | dict(target.headers),
-    )
+def _webhook(target: Target, message: Message) -> None:
+    headers = {"Content-Type": "application/json"} | dict(target.headers)
+    _post(target.address, message.json_line, headers)
 
 
-def _ping(target: Target, event: str, run: Run) -> None:
-    """As healthchecks.io expects. The answer is not sent along: it may be private."""
+def _ping(target: Target, message: Message) -> None:
+    """Ping as healthchecks.io expects. The answer is not sent along: it may be private."""
     path, mark, query = target.address.partition("?")
-    suffix = {"start": "/start", "failure": "/fail"}.get(event)
+    suffix = {NotifyEvent.START: "/start", NotifyEvent.FAILURE: "/fail"}.get(message.event)
     url = f"{path.rstrip('/')}{suffix}{mark}{query}" if suffix else target.address
-    _post(url, b"" if event == "start" else run.outcome.encode(), {})
+    _post(url, b"" if message.event is NotifyEvent.START else message.run.outcome.encode(), {})
 
 
 def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
@@ -108,7 +90,8 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
         raise DeliveryError(f"HTTP {status}")
 
 
-def _run(target: Target, event: str, run: Run, env: dict[str, str]) -> None:
+def _run(target: Target, message: Message, env: dict[str, str]) -> None:
+    run = message.run
     with subprocess.Popen(
         ["/bin/sh", "-c", target.address],
         cwd=run.workdir if os.path.isdir(run.workdir) else Path.home(),
@@ -119,7 +102,7 @@ def _run(target: Target, event: str, run: Run, env: dict[str, str]) -> None:
         start_new_session=True,
     ) as process:
         try:
-            process.communicate(_json(event, run), TIMEOUT)
+            process.communicate(message.json_line, TIMEOUT)
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, signal.SIGKILL)
             raise DeliveryError("timed out") from None
@@ -127,15 +110,15 @@ def _run(target: Target, event: str, run: Run, env: dict[str, str]) -> None:
         raise DeliveryError(f"exit status {process.returncode}")
 
 
-def _file(target: Target, event: str, run: Run, job: Job | None) -> None:
-    path = file_for(run, target, job)
+def _file(target: Target, message: Message, job: Job | None) -> None:
+    path = file_for(run := message.run, target, job)
     if run.workdir and path.is_relative_to(run.workdir) and not os.path.isdir(run.workdir):
         raise DeliveryError(f"there is no folder {run.workdir}")  # made anew, it would pass for it
-    heading = f"{_title(event, run)} ({iso(run.started_at)[:19].replace('T', ' ')})"
+    heading = f"{message.title} ({iso(run.started_at)[:19].replace('T', ' ')})"
     content = {
-        "json": _json(event, run),
-        "markdown": f"## {heading}\n\n{_body(event, run)}\n\n".encode(),
-        "text": f"{heading}\n{_body(event, run)}\n\n".encode(),
+        "json": message.json_line,
+        "markdown": f"## {heading}\n\n{message.body}\n\n".encode(),
+        "text": f"{heading}\n{message.body}\n\n".encode(),
     }[target.format]
     if target.append:
         with open(open_private(path, os.O_WRONLY | os.O_APPEND), "ab") as file:

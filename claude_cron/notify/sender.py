@@ -6,17 +6,17 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from claude_cron.model.errors import UserError
-from claude_cron.model.pace import back_off
+from claude_cron.model.policy import back_off
 from claude_cron.model.redaction import Redactor
-from claude_cron.model.run import Run
-from claude_cron.model.target import Target, TargetKind
+from claude_cron.model.target import NotifyEvent, Target, TargetKind
 from claude_cron.model.text import one_line
-from claude_cron.notify import planning, targets
-from claude_cron.notify.environment import Environments
+from claude_cron.notify import targets
+from claude_cron.notify.environment import inherited_by
+from claude_cron.notify.message import Message, about_ending, about_run
+from claude_cron.notify.planning import plan_notifications
 from claude_cron.notify.send import DeliveryError, send
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.deliveries import Deliveries, Delivery
-from claude_cron.store.history import History
+from claude_cron.store.deliveries import Delivery
+from claude_cron.store.store import Store
 from claude_cron.system.locks import Lock
 
 FIRST_RETRY, LONGEST_WAIT = 5, 3600
@@ -27,11 +27,10 @@ LOOK_FOR_NEWS = 1
 
 class Sender:
     def __init__(self, base: Path, starter: int) -> None:
-        self._base, self._history = base, History(base)
-        self._deliveries = Deliveries(self._history)
-        self._environments = Environments(base, self._history, starter)
+        self._base, self._store, self._starter = base, Store(base), starter
         self._under_way: dict[Target, tuple[Delivery, Future[str | None]]] = {}
         self._last_choice: dict[Target, tuple[Delivery, Delivery]] = {}
+        self._environments: dict[int, dict[str, str]] = {}  # by delivery, for `run` targets
 
     def work(self) -> None:
         lock = Lock.of_sender(self._base)
@@ -43,22 +42,20 @@ class Sender:
             lock.release()
 
     def _has_work(self) -> bool:
-        return self._history.path.exists() and self._deliveries.has_work()
+        return self._store.db.path.exists() and self._store.deliveries.has_work()
 
     def _step(self, pool: ThreadPoolExecutor) -> None:
-        planning.plan_notifications(self._base, Agenda(self._history), now := time.time())
+        plan_notifications(self._store, now := time.time())
         lines: dict[Target, list[Delivery]] = {}
-        for each in (pending := self._deliveries.pending()):
+        for each in (unsent := self._store.deliveries.unsent()):
             lines.setdefault(each.target, []).append(each)
-        self._environments.gather(
-            {each.run for each in pending if each.target.kind is TargetKind.RUN}
-        )
+        self._gather_environments(unsent)
         # A target gets one message at a time, and holds up no other target.
         for target in lines.keys() - self._under_way.keys():
             delivery = self._next_in(lines[target], now)
-            if delivery and (run := self._history.get(delivery.run)):
-                attempt = pool.submit(self._attempt, delivery, run, self._environments.of(run))
-                self._under_way[target] = delivery, attempt
+            if delivery and (message := self._message(delivery)):
+                env = self._environments.get(delivery.id, {})
+                self._under_way[target] = delivery, pool.submit(self._attempt, target, message, env)
         if self._under_way:
             wait([attempt for _, attempt in self._under_way.values()], 0.2, FIRST_COMPLETED)
         elif lines:
@@ -70,6 +67,22 @@ class Sender:
                 if not (error and delivery.next_at > time.time()):  # an early try is for free
                     self._record(delivery, error)
 
+    def _message(self, delivery: Delivery) -> Message | None:
+        if delivery.run and (run := self._store.history.get(delivery.run)):
+            return about_run(run, delivery.event)
+        if delivery.ending and (ending := self._store.endings.get(delivery.ending)):
+            return about_ending(ending)
+        return None
+
+    def _gather_environments(self, unsent: list[Delivery]) -> None:
+        """Take each as soon as its delivery is planned, since its process may soon be gone."""
+        known, self._environments = self._environments, {}
+        for each in unsent:
+            if each.id in known:
+                self._environments[each.id] = known[each.id]
+            elif each.target.kind is TargetKind.RUN and (message := self._message(each)):
+                self._environments[each.id] = inherited_by(message.run, self._base, self._starter)
+
     def _next_in(self, line: list[Delivery], now: float) -> Delivery | None:
         """Older messages go first. But one that is refused again holds up only a heartbeat."""
         first, due = line[0], next((each for each in line if each.next_at <= now), None)
@@ -79,12 +92,12 @@ class Sender:
         self._last_choice[first.target] = first, due
         return due if has_had_its_try else first
 
-    def _attempt(self, delivery: Delivery, run: Run, inherited: dict[str, str]) -> str | None:
-        """What went wrong, if anything."""
+    def _attempt(self, target: Target, message: Message, inherited: dict[str, str]) -> str | None:
+        """Returns what went wrong, if anything."""
         secrets: dict[str, str] = {}
         try:
-            target, secrets = targets.with_secrets(delivery.target, self._base)
-            send(target, delivery.event, run, self._base, inherited)
+            target, secrets = targets.with_secrets(target, self._base)
+            send(target, message, self._base, inherited)
         except (DeliveryError, UserError, OSError) as error:
             return one_line(Redactor(secrets.values())(str(error)))
         except Exception as error:  # Apprise has a hundred plug-ins; none may stop the others
@@ -94,12 +107,13 @@ class Sender:
     def _record(self, delivery: Delivery, error: str | None) -> None:
         attempts, label = delivery.attempts + 1, delivery.target.label
         most = MOST_PINGS if delivery.target.kind is TargetKind.HEARTBEAT else MOST_ATTEMPTS
-        again = error and attempts < most and delivery.event != "start"
+        again = error and attempts < most and delivery.event is not NotifyEvent.START
         next_at = time.time() + back_off(attempts, FIRST_RETRY, LONGEST_WAIT) if again else None
         result = f"not delivered to {label}: {error}" if error else f"delivered to {label}"
-        self._history.add_line(delivery.run, f"{delivery.event} {result}")
+        if delivery.run:
+            self._store.log.add(delivery.run, f"{delivery.event} {result}")
         # After the line: the daemon goes by one or the other to see who has written a file.
-        self._deliveries.attempted(delivery, error, next_at)
+        self._store.deliveries.note_attempt(delivery, error, next_at)
 
 
 if __name__ == "__main__":

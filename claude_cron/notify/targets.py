@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from claude_cron.model.errors import UserError
-from claude_cron.model.job import Job
+from claude_cron.model.job import LOOP_PREFIX, Job
 from claude_cron.model.run import Run
 from claude_cron.model.target import Target, TargetKind
 from claude_cron.model.variables import fill, of_run
@@ -16,10 +16,20 @@ _SECRET = re.compile(r"\$\{(\w+)\}")
 
 
 def defaults(base: Path) -> tuple[Target, ...]:
-    """Those in config.yaml, for the jobs that name none."""
+    """The targets in config.yaml, for the jobs that name none."""
     return tuple(
         target for target in read_config(base).notify if target.kind is not TargetKind.DEFAULTS
     )
+
+
+def job_on_file(base: Path, key: str) -> Job | None:
+    """The job with this key, unless it is a loop or its file is broken or gone."""
+    if not key or key.startswith(LOOP_PREFIX):
+        return None
+    from claude_cron.store.job_files import JobFiles  # slow to import
+
+    file = JobFiles(base).read(key)
+    return file.job if file else None
 
 
 def of_job(job: Job, base: Path) -> list[Target]:

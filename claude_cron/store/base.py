@@ -9,6 +9,7 @@ from claude_cron.system.files import private_folder, write_atomically
 
 DEFAULT = "~/.claude/cron"
 RETENTION_DAYS = 30
+ALL_PAUSED = "paused"  # while a file of this name exists, no job or loop starts a run
 _GITIGNORE = b"""# Only job files belong in a repository. The rest holds secrets and answers.
 *
 !/*.md

@@ -18,31 +18,38 @@ class Config(NamedTuple):
 
 def read_config(base: Path) -> Config:
     path = base / "config.yaml"
-    try:
-        with path.open("rb") as file:
-            return _parse(decode(file.read(MAX_FILE_BYTES + 1)), path)
-    except (FileNotFoundError, NotADirectoryError):
-        return Config()
-    except (OSError, ValueError) as error:
-        raise UserError(f"{path}:1: {error}") from None
+    return _parse(_read(path), path)
 
 
 def daily_cap(base: Path) -> float | None:
     """Raises only if the file may mean to set a cap: a mistake in `notify` holds up no run."""
     try:
-        content = (base / "config.yaml").read_bytes()
-    except OSError:
+        content = _read(path := base / "config.yaml")
+    except UserError:
         return None
-    return read_config(base).max_total_cost_per_day if b"cost" in content.lower() else None
+    return _parse(content, path).max_total_cost_per_day if b"cost" in content.lower() else None
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_FILE_BYTES + 1)
+    except (FileNotFoundError, NotADirectoryError):
+        return b""
+    except OSError as error:
+        raise UserError(f"{path}:1: {error}") from None
 
 
 @lru_cache(maxsize=1)
-def _parse(text: str, path: Path) -> Config:
-    from claude_cron.model import front_matter
+def _parse(content: bytes, path: Path) -> Config:
+    if not content:
+        return Config()
+    from claude_cron.model import front_matter  # slow to import
 
-    text, line = re.sub(r"(?m)^---\s*?$", "", text), 1
     values: dict[str, Any] = {}
+    line = 1
     try:
+        text = re.sub(r"(?m)^---\s*?$", "", decode(content))
         for entry in front_matter.read(f"---\n{text}\n---").entries:
             key, line = entry.key.lower().replace("-", "_"), entry.line - 1
             if key == "notify":

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -14,10 +15,9 @@ from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
 from claude_cron.model.job_file import Problem, Reading, field_name, read_job
 from claude_cron.model.text import MAX_FILE_BYTES, decode
-from claude_cron.store.base import create_base
+from claude_cron.store.base import ALL_PAUSED, create_base
 from claude_cron.system.files import private_folder, write_atomically
 
-ALL_PAUSED = "paused"  # while a file of this name exists, the daemon starts nothing
 _PAUSE_NOTE = b"`claude-cron unpause --all` removes this file.\n"
 _DOCUMENTS = "readme", "claude", "agents", "changelog", "license", "notes", "todo"
 
@@ -55,7 +55,7 @@ class JobFiles:
         self.base = base
 
     def names(self) -> list[str]:
-        """Those that may be jobs."""
+        """The names of the files that may be jobs."""
         entries = os.listdir(self.base) if self.base.is_dir() else []
         return sorted(name[:-3] for name in entries if name.endswith(".md") and name[0] != ".")
 
@@ -128,7 +128,7 @@ class JobFiles:
         self.preview(name, text)
         if b"\r\n" in (before := path.read_bytes()):
             text = text.replace("\n", "\r\n")
-        mark = b"\xef\xbb\xbf" * before.startswith(b"\xef\xbb\xbf")
+        mark = BOM_UTF8 if before.startswith(BOM_UTF8) else b""
         write_atomically(path, mark + text.encode(), path.stat().st_mode & 0o777)
         return self.get(name)
 

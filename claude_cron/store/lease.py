@@ -16,17 +16,17 @@ _OWNER = re.compile(r"\d+-[0-9a-f]{12}")
 
 
 class LeaseInfo(NamedTuple):
-    """What a process leaves if it dies."""
+    """What has to be cleared up if the process dies."""
 
     owner: str
     scratch: str
     transcripts: list[str]  # as globs
-    job: str = ""
+    job_key: str = ""
 
 
 class Lease:
-    def __init__(self, base: Path, job: str) -> None:
-        self._job = job
+    def __init__(self, base: Path, job_key: str) -> None:
+        self._job_key = job_key
         self.owner = f"{os.getpid()}-{os.urandom(6).hex()}"
         self.scratch = Path(
             os.environ.get("TMPDIR") or "/tmp", f"claude-cron-{self.owner}"
@@ -42,7 +42,7 @@ class Lease:
             fcntl.flock(self._fd, fcntl.LOCK_EX)
             hidden.rename(self._path)
         info = json.dumps(
-            LeaseInfo(self.owner, str(self.scratch), self._transcripts, self._job)
+            LeaseInfo(self.owner, str(self.scratch), self._transcripts, self._job_key)
         ).encode()
         os.ftruncate(self._fd, os.pwrite(self._fd, info, 0))
 
@@ -75,12 +75,12 @@ def abandoned(base: Path) -> Iterator[LeaseInfo]:
     """What dead processes have left. Each is forgotten once the caller has dealt with it."""
     for path in _leases(base):
         if not is_alive(base, path.name):
-            yield _estate(path)
+            yield _read_info(path)
             path.unlink(missing_ok=True)
 
 
 def living(base: Path) -> Iterator[LeaseInfo]:
-    return (_estate(path) for path in _leases(base) if is_alive(base, path.name))
+    return (_read_info(path) for path in _leases(base) if is_alive(base, path.name))
 
 
 def _leases(base: Path) -> list[Path]:
@@ -88,7 +88,7 @@ def _leases(base: Path) -> list[Path]:
     return [path for path in (base / "live").glob("*") if _OWNER.fullmatch(path.name)]
 
 
-def _estate(path: Path) -> LeaseInfo:
+def _read_info(path: Path) -> LeaseInfo:
     with suppress(OSError, ValueError, TypeError):
         info = LeaseInfo(*json.loads(path.read_bytes()))
         if info.owner == path.name and Path(info.scratch).name == f"claude-cron-{path.name}":

@@ -20,8 +20,8 @@ class Record(NamedTuple):
 
 
 class Memory:
-    def __init__(self, base: Path, job: str) -> None:
-        self._folder = base / "memory" / job
+    def __init__(self, base: Path, job_key: str) -> None:
+        self._folder = base / "memory" / job_key
         self._summary, self._log = self._folder / "summary.md", self._folder / "log.jsonl"
 
     def summary(self) -> str:
@@ -52,6 +52,12 @@ class Memory:
             lines = [*self._lines(), json.dumps(record._asdict()).encode()]
             write_atomically(self._log, b"\n".join(lines[-cap:]) + b"\n")
         return record
+
+    def copy_to(self, other: "Memory") -> None:
+        """What the other has already stays as it is."""
+        for ours, theirs in (self._summary, other._summary), (self._log, other._log):
+            with suppress(FileNotFoundError, FileExistsError):
+                write_atomically(theirs, ours.read_bytes(), replace=False)
 
     def _lines(self) -> list[bytes]:
         with suppress(FileNotFoundError):

@@ -10,7 +10,7 @@ import shutil
 from contextlib import closing, suppress
 from pathlib import Path
 
-from claude_cron.store.history import History
+from claude_cron.store.database import Database
 from claude_cron.system.files import private_folder
 
 _NAMED_BY_SESSION = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(\.jsonl)?(\.partial)?")
@@ -65,8 +65,8 @@ class Transcripts:
         sessions = {name.removesuffix(".jsonl") for name in names if name.endswith(".jsonl")}
         is_private = self._folder.stat().st_mode & 0o077 == 0
         if not (is_private and all(map(_NAMED_BY_SESSION.fullmatch, names))):
-            with closing(History(self._base).db) as db:
-                sessions &= {session for (session,) in db.execute("SELECT session_id FROM runs")}
+            with closing(Database(self._base)) as db:
+                sessions &= set(db.column("SELECT session_id FROM runs"))
         for session in sessions:
             (private_folder(self._marks) / session).touch(0o600)
 

@@ -25,7 +25,7 @@ class Lock:
 
     @classmethod
     def of_sender(cls, base: Path) -> "Lock":
-        return cls(base / "locks" / "courier")
+        return cls(base / "locks" / "courier")  # the name that a sender of 0.1.0 holds it by
 
     def acquire(self) -> bool:
         fd = open_private(self._path)

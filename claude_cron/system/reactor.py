@@ -23,7 +23,6 @@ class StopSource(StrEnum):
     QUIT_KEY = "q"
     COMMAND = "`claude-cron stop`"
     CLOSED_PIPE = "a closed pipe"
-    HALT = "the job's limits"
     SIGTERM = "SIGTERM"
     SIGHUP = "SIGHUP"
 
@@ -33,6 +32,7 @@ class Stop(Exception):
 
     def __init__(self, source: StopSource) -> None:
         super().__init__(source)
+        self.source = source
         # These signals come at a reboot, or when a terminal is lost: nobody may have meant them.
         by_system = source in (StopSource.SIGTERM, StopSource.SIGHUP)
         self.cause = Cause.SIGNAL if by_system else Cause.USER
@@ -108,6 +108,10 @@ class Reactor:
                 return False
             self.step(min(left, poll))
         return True
+
+    def sleep(self, seconds: float) -> None:
+        """Handle events for that long. Raises Stop."""
+        self.wait(lambda: False, seconds)
 
     def wind_down(self, done: Callable[[], object], timeout: float, poll: float = 0.01) -> bool:
         """Wait while cleaning up: a stop does not interrupt this, but cuts it short."""

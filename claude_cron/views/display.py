@@ -4,8 +4,9 @@ import json
 import math
 import textwrap
 import time
-from collections.abc import Callable
+from typing import NamedTuple
 
+from claude_cron.engine.display import Display
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 from claude_cron.model.text import one_line, printable
@@ -15,30 +16,17 @@ from claude_cron.system.reactor import Outbox, Reactor, StopSource
 from claude_cron.views.style import headline, paint, remark, warning_lines
 
 
-class Display:
-    """Shows nothing."""
+class Output(NamedTuple):
+    """How the user has asked to be shown a run."""
 
-    mirror: Mirror | None = None
-    verbose = False
-
-    def began(self, run: Run) -> None: ...
-    def answer(self, text: str) -> None: ...
-    def output(self, text: str, is_error: bool) -> None: ...
-    def ended(self, run: Run) -> None: ...
-    def note(self, text: str) -> None: ...
-    def activity(self, text: str, deadline: float | None = None) -> None: ...
-    def waiting(self, text: str, until: float) -> None: ...
-    def close(self) -> None: ...
-
-    def trace(self, text: str) -> None:
-        if self.verbose:
-            self.note(text)
+    as_json: bool
+    verbose: bool
 
 
-def open_display(reactor: Reactor, as_json: bool, verbose: bool, has_screen: bool) -> Display:
-    mirror = Mirror.open(reactor) if has_screen and not as_json else None
-    display = Live(reactor, mirror) if mirror else Plain(reactor, as_json)
-    display.verbose = verbose
+def open_display(reactor: Reactor, output: Output, has_screen: bool) -> Display:
+    mirror = Mirror.open(reactor) if has_screen and not output.as_json else None
+    display = Live(reactor, mirror) if mirror else Plain(reactor, output.as_json)
+    display.verbose = output.verbose
     return display
 
 
@@ -53,8 +41,8 @@ class Plain(Display):
 
     def began(self, run: Run) -> None:
         self._streamed = False
-        late = format_duration(run.started_at - (run.due_at or 0))
-        self.note(f"run {run.number} started" + f", {late} late" * run.late)
+        late = f", {format_duration(run.started_at - (run.due_at or 0))} late" if run.late else ""
+        self.note(f"run {run.number} started{late}")
 
     def output(self, text: str, is_error: bool) -> None:
         if is_error or not self._as_json:
@@ -99,20 +87,15 @@ class Plain(Display):
 class Logged(Plain):
     """The daemon's log: progress only, each line under its job's name."""
 
-    def __init__(
-        self, reactor: Reactor, job: str = "", on_activity: Callable[[], object] = bool
-    ) -> None:
+    def __init__(self, reactor: Reactor, job: str = "") -> None:
         super().__init__(reactor, as_json=False)
-        self._prefix, self._on_activity = job and f"{job}: ", on_activity
+        self._prefix = f"{job}: " if job else ""
 
     def answer(self, text: str) -> None: ...
     def output(self, text: str, is_error: bool) -> None: ...
 
     def note(self, text: str) -> None:
         super().note(self._prefix + text)
-
-    def activity(self, text: str, deadline: float | None = None) -> None:
-        self._on_activity()
 
 
 class Live(Display):

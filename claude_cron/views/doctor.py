@@ -45,7 +45,7 @@ def _managed(job: Job, settings: Settings) -> Iterator[Finding]:
     policy = settings.files.managed
     for obstacle in managed.obstacles(job, policy):
         yield Finding(Level.FAILED, "managed", f"{obstacle}; ask your administrator")
-    if not job.is_loop and managed.filters_our_server(policy):
+    if job.has_run_tools and managed.filters_our_server(policy):
         loss = "its runs start late, and have no tools for memory and a summary"
         yield Finding(Level.WARNING, "managed", f"our MCP server is not allowed, so {loss}")
 

@@ -35,6 +35,16 @@ def dollars(cost: float) -> str:
     return f"${cost:.2f}" if cost >= 0.095 else f"${cost:.4f}"
 
 
+def interval_in_words(seconds: float) -> str:
+    return f"every {format_duration(seconds)}" if seconds else "back to back"
+
+
+def folder_in_short(folder: str) -> str:
+    home = os.path.expanduser("~")
+    is_at_home = f"{folder}/".startswith(f"{home}/")
+    return one_line(f"~{folder.removeprefix(home)}" if is_at_home else folder, 1000)
+
+
 def headline(run: Run) -> str:
     took = format_duration(run.duration_s)
     spent = f" · {spending(run.tokens, run.cost_usd)}" if run.tokens or run.claude_version else ""

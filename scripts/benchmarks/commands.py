@@ -8,8 +8,7 @@ from statistics import median
 from benchmarks import sandbox, seconds, show
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run, ToolCall, Usage
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from tests.desktop.rig import Machine
 from tests.mcp.test_import_claudecron import database
 from tests.rig.home import CLAUDE_CRON
@@ -84,8 +83,8 @@ def fill(user, jobs, runs):
     for job in range(jobs):
         user.job(f"job-{job}", "go", type="claude", schedule=f"{job % 60} {job % 24} * * *")
     chance, start = random.Random(0), time.time() - MONTH
-    history = History(user.home.config / "cron")
-    with closing(history.db), Agenda(history).transaction():
+    history = (store := Store(user.home.config / "cron")).history
+    with closing(store.db), store.transaction():
         for number in range(runs):
             at, failed = start + number * MONTH / runs, chance.random() < 0.05
             run = Run(job=f"job-{number % jobs}", trigger="schedule", started_at=at, duration_s=40)

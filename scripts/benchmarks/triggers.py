@@ -9,9 +9,8 @@ import psutil
 
 from benchmarks import at_rest, sandbox, show
 from claude_cron.model.run import Run, ToolCall
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox
+from claude_cron.store.store import Store
 from tests.rig.tools import connect, over_stdio
 
 JOBS, RUNS, BURST = 1000, 10_000, 10_000
@@ -79,15 +78,15 @@ def burst(user, _):
 
 
 def many_jobs(user, repeat):
-    agenda = Agenda(History(user.home.config / "cron"))
+    store = Store(user.home.config / "cron")
     triggers = {0: {"watch": "*.ts"}, 1: {"hook": "SessionEnd"}, 2: {"after": "job-0"}}
     for n in range(JOBS):
         user.job(f"job-{n}", "true", **triggers.get(n % 100, {"schedule": f"{n % 60} 3 29 2 *"}))
-    with agenda.transaction():
+    with store.transaction():
         for n in range(RUNS):
             then, name = time.time() - 3600, f"job-{n % JOBS}"
             calls = [ToolCall("Read", "a file", then, 0.1, "ok")] * 3
-            agenda.history.save(Run(job=name, started_at=then, outcome="ok", tools=calls))
+            store.history.save(Run(job=name, started_at=then, outcome="ok", tools=calls))
     size, _, wakeups = at_rest(user.daemon().process.pid, 3)
     figures = f"{size:.1f} MB, {wakeups:.0f} wake-ups a minute"
     show(f"the daemon with {JOBS:,} jobs of all kinds", figures, "under 35 MB", size < 35)

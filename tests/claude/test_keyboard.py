@@ -17,11 +17,12 @@ RULE = "─" * 20
     ],
 )
 def test_text_is_ready_to_send_only_once_the_box_shows_it(lines, text, is_ready):
-    signals = Mock(view=read_screen([RULE, "❯ ", RULE]), state="idle")
+    source = Mock(view=read_screen([RULE, "❯ ", RULE]), state="idle")
 
     def edit(keys):
-        signals.replaced, signals.view = "", read_screen(lines)
+        source.replaced, source.view = "", read_screen(lines)
 
     reactor = Mock(wait=lambda done, timeout, poll: done())
-    keyboard = Keyboard(reactor, Mock(send=edit, exit_status=None), Mock(), signals, "")
+    source.child = Mock(send=edit, exit_status=None)
+    keyboard = Keyboard(reactor, source, "")
     assert keyboard.put(text) == is_ready

@@ -12,7 +12,7 @@ from claude_cron import __version__
 @pytest.mark.parametrize(
     ("arguments", "status", "advice"),
     [
-        (["restart", "0", "go"], 2, "longer than zero"),
+        (["restart", "1h", "go", "0"], 2, "longer than zero"),
         (["clear", "soon", "go"], 2, "like 30s"),
         (["restart", "-5m", "go"], 2, "not a duration"),
         (["compact"], 2, "for example: claude-cron compact 2h"),

@@ -44,7 +44,7 @@ def test_whoever_is_in_control_is_asked(cron, api, home):
     terminal.expect("Do you want to proceed?")
     running.expect(lambda: "asking" in cron("logs").out)
     terminal.send("\r")
-    terminal.expect("mine's Claude has ended")
+    terminal.expect("mine has ended")
     assert running.wait().status == 0
     assert (home.project / "x.txt").exists()
 
@@ -62,6 +62,8 @@ def test_viewer_that_stalls_holds_up_nothing(cron, api):
 
 
 def test_nothing_to_attach_to(cron):
-    done = cron("attach", "nosuch")
+    assert "there is no job nosuch" in cron("attach", "nosuch").err
+    cron.job("j", "go", type="claude")
+    done = cron("attach", "j")
     assert done.status == 1
     assert "no TUI open" in done.err

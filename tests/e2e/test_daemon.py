@@ -63,9 +63,10 @@ def test_overlap_and_gates_are_on_record(cron, home):
     daemon = cron.daemon()
     for job in "slow", "gated":
         daemon.expect(lambda: any(run.repeats > 3 for run in cron.records(job)))  # noqa: B023
+    daemon.expect(lambda: "slow: run 1 started" in daemon.err)
     assert daemon.stop().status == 0
     assert "stopped" in cron.outcomes("slow")
-    assert "still going" in cron.records("slow")[1].reason
+    assert any("still going" in run.reason for run in cron.records("slow"))
     assert any("`test -e open`" in run.reason for run in cron.records("gated"))
     assert not (home.project / "ran").exists()
 
@@ -83,16 +84,17 @@ def test_retries_then_a_pause_that_unpause_lifts(cron, home):
 
 
 @pytest.mark.parametrize(
-    ("fields", "runs"), [({"max_runs": 2}, 2), ({"stop_when": "true"}, 1), ({"at": "1s"}, 1)]
+    ("fields", "runs"), [({"max_runs": 2}, 2), ({"stop_when": "ls done"}, 1), ({"at": "1s"}, 1)]
 )
 def test_job_that_has_had_enough(cron, fields, runs):
-    cron.job("j", "true", **(fields if "at" in fields else {"every": "0.3s"} | fields))
+    cron.job("j", "touch done", **(fields if "at" in fields else {"every": "0.3s"} | fields))
     cron.job("clock", "true", every="0.5s")
     daemon = cron.daemon()
     daemon.expect(lambda: cron.outcomes("j").count("ok") == runs)
     ticks = len(cron.outcomes("clock"))
     daemon.expect(lambda: len(cron.outcomes("clock")) > ticks + 2)
     assert cron.outcomes("j").count("ok") == runs
+    assert "paused" not in [run.cause for run in cron.records("j")]
 
 
 def test_max_parallel_queues_claude_but_not_scripts(cron, api):
@@ -142,10 +144,11 @@ def test_until_ends_a_loop_and_lets_no_event_through(cron, api, home):
     cron.job("watcher", "true", watch="*.txt", until="2020-01-01")
     daemon = cron.daemon()
     home.write("project/a.txt", "")
-    daemon.expect(lambda: cron.outcomes("watcher") == ["skipped"])
+    daemon.expect(lambda: "watcher: paused: `until` is reached" in daemon.err)
     cron.job("j", "/loop 1m tick", until="15s", **fields)
     daemon.expect(lambda: cron.outcomes("j") and len(cron.processes()) == 1)
     assert "j is paused: `until` is reached" in cron().out
+    assert cron.outcomes("watcher") == []
 
 
 def test_usage_limit_holds_every_claude_job_across_restarts(cron, api, home):

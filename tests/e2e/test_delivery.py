@@ -4,19 +4,11 @@ import json
 import time
 from contextlib import closing
 
-import pytest
-
 from tests.rig.api import call, say, usage_limit
-from tests.rig.receivers import Mail, Web
+from tests.rig.receivers import Mail
 from tests.rig.user import eventually
 
 GATE = {"enabled_if": "test ! -e no"}
-
-
-@pytest.fixture
-def web():
-    with closing(Web()) as web:
-        yield web
 
 
 def all_told(cron):

@@ -57,7 +57,11 @@ def test_verdict(cron, home, api, case, way):
     cause = Cause(case.cause)
     # After a run that finishes, the same process does the next, which is another path.
     runs = 2 if way in ("clear", "compact") and cause.outcome in ("ok", "denied") else 1
-    loop = cron.loop(*WAYS[way], "0.1", case.prompt, *case.flags, "--max-runs", runs).wait()
+    loop = cron.loop(*WAYS[way], "0.1", case.prompt, *case.flags, "--max-runs", runs)
+    if cause.outcome == "limited":  # which is not counted, so the loop waits for the reset
+        loop.expect(lambda: "holding for" in loop.err)
+        loop.stop()
+    loop.wait()
 
     assert [(run["outcome"], run["cause"]) for run in loop.runs] == [(cause.outcome, cause)] * runs
     for run in loop.runs:

@@ -2,12 +2,14 @@
 
 import json
 import time
+from functools import cache
 
 import pytest
 
 from claude_cron.claude.tui_driver import GO_ON
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.model.policy import will_retry
 from claude_cron.model.run import Run
 from tests.rig.api import Reply, answer_loops, call, look_around, paid_by_credits, say
 from tests.rig.home import DUMMY_KEY
@@ -25,9 +27,10 @@ def plan(home):
 
 
 def past_the_limit(api, reply, seconds=5000):
-    reset = int(time.time()) + seconds
+    """The limit resets that long after the first request, however late a busy machine sends it."""
+    reset = cache(lambda: int(time.time()) + seconds)
     api.default = lambda request: (
-        paid_by_credits(reply, reset) if time.time() < reset else say("after the reset")
+        paid_by_credits(reply, reset()) if time.time() < reset() else say("after the reset")
     )
 
 
@@ -60,7 +63,7 @@ def test_credits_end_a_turn_that_a_stop_hook_keeps_going(cron, home, api, plan, 
 
 def test_interrupted_run_goes_on_after_the_reset(cron, api, plan):
     past_the_limit(api, look_around(), seconds=15)
-    loop = cron.loop("restart", "0.1", "go", "--max-runs", 2).wait()
+    loop = cron.loop("restart", "0.1", "go", "--max-runs", 1).wait()
     assert loop.outcomes == ["limited", "ok"]
     assert (len(api.requests), api.requests[1].prompt) == (2, GO_ON.text)
 
@@ -230,7 +233,7 @@ def test_run_whose_last_reply_passes_max_run_cost_stands(cron, api, driver):
 def test_run_that_has_spent_its_cap_is_not_retried():
     run = Run(job="a", trigger="schedule", started_at=0)
     run.conclude(Verdict(Cause.RUN_COST, ""), 1, str)
-    assert not run.will_be_retried(Job(prompt="go", retries=2))
+    assert not will_retry(Job(prompt="go", retries=2), run)
 
 
 def test_max_run_cost_is_refused_where_it_cannot_be_kept(cron, home, api):

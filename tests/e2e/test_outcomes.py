@@ -117,7 +117,9 @@ def test_network_outage_is_no_failure_either(cron, api):
 
 
 def test_stop_when(cron):
-    loop = cron.loop("clear", "0.1", "go", "--stop-when", "test -e seen || ! touch seen").wait()
+    loop = cron.loop(
+        "clear", "0.1", "go", "--stop-when", "echo >>asked; [ $(wc -l <asked) = 3 ]"
+    ).wait()
     assert (loop.outcomes, loop.status) == (["ok", "ok"], 0)
 
 

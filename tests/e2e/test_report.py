@@ -10,16 +10,15 @@ import pytest
 
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run, ToolCall, Usage
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from tests.rig.api import call, say
 
 HOSTILE = '"></pre><script>alert(1)</script>\x1b]0;title\x07\x1b[2J\x9b'
 
 
 def record(home, *runs):
-    history = History(home.config / "cron")
-    with closing(history.db), Agenda(history).transaction():
+    history = (store := Store(home.config / "cron")).history
+    with closing(store.db), store.transaction():
         for run in runs:
             history.save(run)
 

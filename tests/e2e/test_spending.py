@@ -57,7 +57,7 @@ def test_change_during_a_usage_limit_gets_its_own_run(cron, api, home):
     home.write_settings(autoContinueAtUsageLimit=False)
     home.write("project/state", "red")
     api.default = reply
-    loop = cron.loop("restart", "0.1", "it is {{current}}", *WATCH, "--max-runs", 3).wait()
+    loop = cron.loop("restart", "0.1", "it is {{current}}", *WATCH, "--max-runs", 2).wait()
     assert loop.outcomes == ["limited", "ok", "ok"]
     assert api.prompts[-1] == "it is green"
 

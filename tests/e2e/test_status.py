@@ -8,8 +8,8 @@ import time
 
 import psutil
 
-from claude_cron.model.job import Job
-from claude_cron.store.holds import Hold, Holds
+from claude_cron.model.limits import Hold
+from claude_cron.store.holds import Holds
 from tests.rig.api import call
 from tests.rig.user import eventually
 
@@ -60,9 +60,8 @@ def test_watch_needs_a_terminal(cron):
 
 
 def test_held_run_says_why(cron, home):
-    Holds(home.config / "cron", "ANTHROPIC_API_KEY").set(
-        Hold(time.time() + 9000, "no quota", "limited"), Job(prompt="go")
-    )
+    hold = Hold(time.time() + 9000, "no quota", "limited", account="ANTHROPIC_API_KEY")
+    Holds(home.config / "cron").set(hold)
     cron.job("shop", "go", type="claude", every="1s")
     cron.daemon()
     cron.terminal("status", "--watch").expect("shop is queued: held: no quota")
@@ -86,6 +85,8 @@ def test_loop_shows_while_its_process_lives(cron, api, home):
     loop.expect(lambda: loop.runs)
     (shown,) = json.loads(cron("status", "--json").out)["loops"]
     assert (shown["name"], shown["recent_outcomes"]) == ("sweep", ["ok"])
-    assert "in a terminal" in cron("status").out
+    assert (shown["workdir"], shown["pid"]) == (str(home.project), loop.process.pid)
+    assert re.search(rf"sweep +~/project +{shown['pid']} +every 1h +\d", cron("status").out)
     loop.stop()
-    assert "sweep" not in cron("status").out
+    assert json.loads(cron("status", "--json").out)["loops"] == []
+    assert re.search("sweep .* ~/project +stopped by SIGTERM", cron("status").out)

@@ -66,7 +66,7 @@ def test_bare_command_asks(cron, api):
 
 @pytest.mark.parametrize("mode", ["clear", "compact"])
 def test_draft_is_neither_sent_nor_lost(cron, api, mode):
-    terminal = cron.terminal(mode, "3s", "go")
+    terminal = cron.terminal(mode, "3s", "go", "--from-end")
     terminal.expect("run 1 ok")
     terminal.send("my half-typed")
     terminal.expect("❯ my half-typed")

@@ -47,7 +47,7 @@ def test_hold_is_shared_but_a_run_by_hand_tries_anyway(cron, api):
 @pytest.mark.parametrize("mode", ["restart", "clear"])
 def test_claudes_own_continue_is_neither_cancelled_nor_doubled(cron, api, mode):
     api.replies = [usage_limit(time.time() + 15), say("carried on")]
-    loop = cron.loop(mode, "1s", "go", "--max-runs", 2, "--max-failures", 1).wait(200)
+    loop = cron.loop(mode, "1s", "go", "--max-runs", 1, "--max-failures", 1).wait(200)
     assert [(run["outcome"], run["answer"]) for run in loop.runs] == [
         ("limited", ""),
         ("ok", "carried on"),
@@ -68,7 +68,7 @@ def test_otherwise_we_take_up_interrupted_work_once(cron, api, home, mode):
         return usage_limit(resets[0])
 
     api.replies, api.default = [call("Bash", command="echo half-way")], limit_after_some_work
-    loop = cron.loop(mode, "1h", "go", "--max-runs", 2, "--allowed-tools", "Bash").wait(200)
+    loop = cron.loop(mode, "1h", "go", "--max-runs", 1, "--allowed-tools", "Bash").wait(200)
     assert loop.outcomes == ["limited", "ok"]
     _, _, continued = api.requests
     assert continued.received_at > resets[0] - 60  # some releases tell only the minute

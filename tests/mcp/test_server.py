@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from claude_cron.model.run import Run, ToolCall
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from tests.rig.api import call, say
 from tests.rig.tools import MANUAL, Refused, connect, over_stdio
 from tests.rig.user import eventually
@@ -191,7 +191,7 @@ def test_analytics_count_what_happened(tools, home):
         ("Bash", "", 0, 2, "error"),
     ]
     run = Run(job="a", started_at=0, outcome="ok", tools=[ToolCall(*each) for each in calls])
-    History(home.config / "cron").save(run)
+    Store(home.config / "cron").history.save(run)
     report = tools.json("get_tool_analytics", report_type="all", limit=1)
     assert list(report["summary"].values()) == [3, 2, "Read", 66.7, 800]
     assert [tool["avg_duration_ms"] for tool in report["most_used_tools"]] == [200]

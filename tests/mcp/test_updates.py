@@ -6,8 +6,8 @@ import pytest
 
 from claude_cron.model.run import Run
 from claude_cron.notify.targets import of_job
-from claude_cron.store.history import History
 from claude_cron.store.job_files import JobFiles
+from claude_cron.store.store import Store
 from tests.rig.tools import MANUAL, Refused
 
 NIGHTLY = {"type": "schedule", "cron": "0 3 * * *"}
@@ -149,7 +149,9 @@ def test_what_feeds_a_privileged_job_is_guarded(tools, cron, update):
 
 def test_a_new_task_inherits_no_counts(tools, cron, home, update):
     cron.job("a", "false")
-    History(home.config / "cron").save(Run(job="a", started_at=time.time() - 9, outcome="failed"))
+    Store(home.config / "cron").history.save(
+        Run(job="a", started_at=time.time() - 9, outcome="failed")
+    )
     old = tools.json("get_task", id="a")
     update("a", description="mine")
     task = tools.json("get_task", id="a")

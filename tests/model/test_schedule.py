@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_cron.model.agenda import plan
-from claude_cron.model.schedule import Every, parse_schedule
+from claude_cron.model.schedule import Every, grouped, parse_schedule, times_between
 
 
 def utc(text):
@@ -74,10 +73,10 @@ def test_next_time_is_later_and_none_lies_between(text, zone, day, offset):
     assert schedule.after(max(due - 0.5, moment), 0) == due
 
 
-@given(st.integers(1, 5000), st.integers(0, 20_000), st.sampled_from([0, 3600]))
-def test_every_due_time_is_run_or_missed(interval, away, catch_up):
-    run, missed = plan(Every(interval), 0, 0, away, catch_up)
-    assert len(missed) <= 51
+@given(st.integers(1, 5000), st.integers(0, 20_000))
+def test_every_due_time_is_counted_in_few_records(interval, away):
+    records = grouped(times := times_between(Every(interval), 0, 0, away))
+    assert len(records) <= 51
     if away // interval < 10_000:
-        assert (run is not None) + sum(count for _, count in missed) == away // interval
-    assert run in (None, away // interval * interval)
+        assert sum(count for _, count in records) == away // interval
+    assert times[-1:] == ([away // interval * interval] if away >= interval else [])

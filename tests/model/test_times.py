@@ -6,10 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_cron.model import parsers
-from claude_cron.model.job import Job
-from claude_cron.model.outcome import Cause, Verdict
-from claude_cron.model.pace import Tally, Timer, back_off, hold_end
-from claude_cron.model.run import Run
 from claude_cron.model.times import format_duration, parse_duration, parse_moment
 from claude_cron.model.window import Window
 
@@ -77,36 +73,3 @@ def test_moment(text, moment):
 )
 def test_window(window, now, opens):
     assert Window.parse(window).next_open(oslo(f"2027-01-{now}"), OSLO) == oslo(f"2027-01-{opens}")
-
-
-def test_ticks_do_not_drift_and_those_that_passed_collapse():
-    timer = Timer(origin=1000, interval=60)
-    assert timer.next_tick(started=1060.4, ended=1075) == 1120
-    assert timer.next_tick(started=1120, ended=1400) == 1180  # passed, so at once, but only once
-    assert timer.next_tick(started=1400, ended=1401) == 1420
-    assert timer._replace(from_end=True).next_tick(started=1000, ended=1075) == 1135
-
-
-def test_back_off_doubles_up_to_a_quarter_of_an_hour():
-    assert [back_off(n) for n in (0, 1, 2, 3, 5000)] == [0, 2, 4, 8, 900]
-
-
-def test_limit_that_outlasts_its_printed_time_gets_a_short_wait():
-    assert hold_end(resets_at=10_000 - 180, now=10_000) == 10_180
-
-
-def test_only_failures_count_and_only_success_clears_them():
-    tally, run = Tally(Job(prompt="x")), Run(job="j", started_at=0)
-    failed, outage = Verdict(Cause.VERIFY, "no"), Verdict(Cause.OUTAGE, "5xx")
-    for verdict in (
-        failed,
-        Verdict(Cause.FINISHED, ""),
-        failed,
-        outage,
-        Verdict(Cause.USAGE_LIMIT, ""),
-        failed,
-    ):
-        tally.add(verdict, run)
-        assert tally.reason_to_stop() is None
-    tally.add(Verdict(Cause.TIMEOUT, "slow"), run)
-    assert tally.reason_to_stop() == "3 failures in a row: slow"

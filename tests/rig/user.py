@@ -11,8 +11,8 @@ from itertools import count
 import pexpect
 import psutil
 
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
+from claude_cron.store.history import RunFilter
+from claude_cron.store.store import Store
 from claude_cron.system.escapes import split_unfinished
 from claude_cron.system.screen import Screen
 from tests.rig.home import CLAUDE_CRON
@@ -35,9 +35,8 @@ class Piped:
         given.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
         with self._out.open("w") as out, self._err.open("w") as err, given.open() as source:
             streams = {"stdin": source, "stdout": out, "stderr": err}
-            self.process = subprocess.Popen(
-                command, env=home.env, cwd=home.project, start_new_session=True, **streams | options
-            )
+            usual = {"cwd": home.project, "start_new_session": True}
+            self.process = subprocess.Popen(command, env=home.env, **usual | streams | options)
 
     @property
     def out(self):
@@ -155,14 +154,12 @@ class User:
 
     def records(self, job=None):
         """The history's runs, read directly: quick enough to be polled."""
-        history = History(self.home.config / "cron")
-        with closing(history.db):
-            return list(history.latest(100_000, job))
+        with closing((store := Store(self.home.config / "cron")).db):
+            return list(store.history.latest(100_000, RunFilter(job)))
 
     def queued(self):
-        history = History(self.home.config / "cron")
-        with closing(history.db):
-            return Agenda(history).queued()
+        with closing((store := Store(self.home.config / "cron")).db):
+            return store.queue.waiting()
 
     def outcomes(self, job=None):
         return [run.outcome for run in self.records(job) if run.outcome != "running"]

@@ -32,19 +32,21 @@ def due_times(runs, state, interval):
     due = int(state.seen // interval - state.anchor // interval)
     timed = [run for run in runs if run.trigger == "schedule"]
     if (recorded := sum(run.repeats for run in timed)) != due:
-        yield f"unaccounted: {state.name} had {due} due times, and its records tell of {recorded}"
+        yield f"unaccounted: {runs[0].job} had {due} due times, and its records tell of {recorded}"
     done = [run for run in runs if run.outcome == "ok"]
     for what, some in ("recorded", timed), ("done", done):
         for moment, times in Counter(run.due_at for run in some).items():
             if times > 1:
-                yield f"duplicate: {state.name}'s time {moment:.0f} was {what} {times} times"
+                yield f"duplicate: {runs[0].job}'s time {moment:.0f} was {what} {times} times"
 
 
 def ticks(runs, printed):
     """A loop's ticks may collapse, but its runs count up, and are on record as it printed them."""
-    recorded = [(run.number, run.outcome) for run in runs]
-    if recorded != [(number, run["outcome"]) for number, run in enumerate(printed, 1)]:
+    if [run.outcome for run in runs] != [run["outcome"] for run in printed]:
         yield f"unaccounted: the history of {runs[0].job} is not what that loop printed"
+    counted = [run.number for run in runs if run.outcome != "limited"]
+    if counted != list(range(1, len(counted) + 1)):
+        yield f"unaccounted: the runs of {runs[0].job} have the numbers {counted}"
 
 
 def _one_run(run, exchanges):

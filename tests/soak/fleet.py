@@ -8,8 +8,7 @@ from contextlib import closing, suppress
 
 import psutil
 
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from tests.rig import ledger
 from tests.soak.model import GUARDED, PROMPT, UNFINISHED, Exchange, badge
 
@@ -82,11 +81,10 @@ class Fleet:
                     return True
         return False
 
-    def agenda(self):
+    def stored(self):
         """Every record, the queued ones too, and how far each job has got."""
-        history = History(self.base)
-        with closing(history.db):
-            return list(history.select("ORDER BY id")), Agenda(history).states()
+        with closing((store := Store(self.base)).db):
+            return list(store.history.select("ORDER BY id")), store.states.all()
 
     def script_log(self):
         path = self.user.home.project / "script.log"

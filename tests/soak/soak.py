@@ -67,7 +67,7 @@ class Soak:
 
     def _audit(self):
         fleet = self._fleet
-        (records, states), log = fleet.agenda(), self._model.log + fleet.script_log()
+        (records, states), log = fleet.stored(), self._model.log + fleet.script_log()
         for job in EVERYTHING:
             runs = [run for run in records if run.job == job]
             yield from audit.work(runs, [exchange for exchange in log if exchange.job == job])

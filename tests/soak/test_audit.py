@@ -3,7 +3,7 @@
 import pytest
 
 from claude_cron.model.run import Run
-from claude_cron.store.agenda import JobState
+from claude_cron.model.state import JobState
 from tests.soak import audit
 from tests.soak.model import Exchange
 
@@ -48,7 +48,7 @@ def test_work(runs, log, found):
     ],
 )
 def test_due_times(runs, found):
-    state = JobState("j", timing="", anchor=3, seen=31, digest=0, since=3)
+    state = JobState(anchor=3, seen=31)
     assert kinds(audit.due_times(runs, state, interval=10)) == found
 
 

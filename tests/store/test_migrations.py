@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from claude_cron.model.events import exit_code
-from claude_cron.store.history import History
 from claude_cron.store.migrations import MIGRATIONS
+from claude_cron.store.store import Store
 
 # The outcomes and reasons that 0.1.0 wrote, each with the cause that it stands for.
 VERSION_1 = """
@@ -65,14 +65,16 @@ missed | worker_crash | its worker ended with signal 9; see the daemon's output
 
 def migrated(base, outcome, reason):
     with closing(sqlite3.connect(base / "history.db")) as db:
-        db.executescript(f"{MIGRATIONS[0]}; PRAGMA user_version = 1")
+        MIGRATIONS[0](db, base)
+        db.execute("PRAGMA user_version = 1")
         db.execute(
-            """INSERT INTO runs (job, started_at, outcome, reason, usage, event, tools, answer)
-               VALUES ('j', 1, ?, ?, '[1, 2, 3, 4]', '{}', '[]', 'the answer')""",
+            """INSERT INTO runs
+               (job, started_at, outcome, reason, usage, event, tools, answer, trigger)
+               VALUES ('j', 1, ?, ?, '[1, 2, 3, 4]', '{}', '[]', 'the answer', 'loop')""",
             (outcome, reason),
         )
         db.commit()
-    return History(base).get(1)
+    return Store(base).history.get(1)
 
 
 @pytest.mark.parametrize("line", VERSION_1.strip().splitlines())

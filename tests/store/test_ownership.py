@@ -10,7 +10,7 @@ import pytest
 from claude_cron.engine.recovery import prune
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from claude_cron.store.transcripts import Transcripts
 from tests.rig.tools import connect, over_stdio
 
@@ -66,13 +66,13 @@ def test_a_transcript_that_we_put_away_is_pruned_from_among_the_users(tmp_path):
     Transcripts(tmp_path).put_away(old_file(tmp_path / "projects/a.jsonl"))
     Transcripts(tmp_path).put_away(old_file(tmp_path / "projects/talk.jsonl"))
     os.utime(ours := theirs.with_name("a.jsonl"), (LONG_AGO, LONG_AGO))
-    prune(tmp_path, History(tmp_path))
+    prune(Store(tmp_path))
     assert (ours.exists(), theirs.stat().st_mtime) == (False, LONG_AGO)
 
 
 @pytest.mark.parametrize("shared", [False, True], ids=["our folder", "the user's folder"])
 def test_transcripts_from_the_first_release_are_found_and_pruned(tmp_path, shared):
-    history, folder = History(tmp_path), tmp_path / "transcripts"
+    history, folder = Store(tmp_path).history, tmp_path / "transcripts"
     folder.mkdir(0o700)
     resumed, expired, cut_off = (old_file(folder / f"{uuid.uuid4()}.jsonl") for _ in range(3))
     old_file(expired.with_suffix("") / "subagents/agent-1.jsonl")
@@ -81,7 +81,7 @@ def test_transcripts_from_the_first_release_are_found_and_pruned(tmp_path, share
     if shared:
         old_file(folder / "talk.jsonl")
     assert Transcripts(tmp_path).bring_back(tmp_path / "projects" / resumed.name)
-    prune(tmp_path, history)
+    prune(Store(tmp_path))
     left = {path.name for path in folder.glob("[!.]*")}
     assert left == ({"talk.jsonl", cut_off.name} if shared else set())
 

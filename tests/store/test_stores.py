@@ -9,9 +9,9 @@ from claude_cron.engine.recovery import prune
 from claude_cron.model.errors import UserError
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
-from claude_cron.store.history import History
 from claude_cron.store.memory import Memory
 from claude_cron.store.secrets import read_secrets
+from claude_cron.store.store import Store
 from claude_cron.store.transcripts import Transcripts
 
 
@@ -59,18 +59,18 @@ def test_memory_keeps_every_concurrent_write_up_to_its_cap(tmp_path):
 
 
 def test_retention_that_the_daemon_was_given_holds_for_every_command(tmp_path):
-    history, old = History(tmp_path), time.time() - 40 * 86400
+    history, old = Store(tmp_path).history, time.time() - 40 * 86400
     history.save(Run(job="j", started_at=old, outcome=Outcome.OK))
     (tmp_path / "a.jsonl").touch()
     Transcripts(tmp_path).put_away(tmp_path / "a.jsonl")
     os.utime(transcript := tmp_path / "transcripts/a.jsonl", (old, old))
     for days in 0, 90:
-        prune(tmp_path, history, days)
+        prune(Store(tmp_path), days)
         os.utime(tmp_path / ".retention", (old, old))
-        prune(tmp_path, history)
+        prune(Store(tmp_path))
         assert history.get(1)
         assert transcript.exists()
-    prune(tmp_path, history, 30)
+    prune(Store(tmp_path), 30)
     assert not history.get(1)
     assert not transcript.exists()
 
@@ -78,4 +78,4 @@ def test_retention_that_the_daemon_was_given_holds_for_every_command(tmp_path):
 def test_history_of_a_later_release_is_left_alone(tmp_path):
     sqlite3.connect(tmp_path / "history.db").execute("PRAGMA user_version = 99")
     with pytest.raises(UserError, match="newer claude-cron"):
-        History(tmp_path).get(1)
+        Store(tmp_path).history.get(1)

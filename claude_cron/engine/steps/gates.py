@@ -1,15 +1,20 @@
-"""Whether a run is needed at all: `enabled_if`, and `when_changed`."""
+"""What can stop a run before it starts: holidays, `enabled_if`, `when_changed` and credits."""
 
-import json
 import time
-from zlib import crc32
+from collections.abc import Mapping
+from typing import NamedTuple
 
-from claude_cron.engine.recorder import Recorder
+from claude_cron.claude.payer import may_be_the_plan
+from claude_cron.claude.settings_files import SettingsFiles
+from claude_cron.engine.limits import LimitReader
 from claude_cron.model.errors import ProbeError
 from claude_cron.model.holidays import holiday_at
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Verdict
+from claude_cron.model.redaction import Redactor
 from claude_cron.model.text import MAX_FILE_BYTES, ending, one_line
+from claude_cron.store.probes import ProbeOutput
+from claude_cron.store.store import Store
 from claude_cron.system.command import CommandResult, Shell
 
 TIMEOUT = 60
@@ -29,40 +34,49 @@ def closed_gate(job: Job, shell: Shell) -> Verdict | None:
     return None
 
 
-class Probe:
-    """A command's output now, beside its output at the last successful run."""
+class ProbeChange(NamedTuple):
+    """A `when_changed` command's output now, beside its output at the last successful run."""
 
-    def __init__(self, job: Job, command: str, shell: Shell, recorder: Recorder) -> None:
-        from hashlib import sha256
-
-        digest, start, errors = sha256(), bytearray(), bytearray()
-
-        def take(data: bytes) -> None:
-            digest.update(data)
-            start.extend(data[: MAX_FILE_BYTES - len(start)])
-
-        def complain(data: bytes) -> None:
-            errors[:] = (errors + data)[-4096:]
-
-        status = shell.stream(["/bin/sh", "-c", command], take, complain, timeout=TIMEOUT)
-        if status != 0:
-            said = one_line(ending(errors.decode(errors="replace"), 200), 201)
-            problem = f"{job.spell('when_changed')} failed ({CommandResult(status, '')})"
-            raise ProbeError(problem + (f": {said}" if said else ""))
-        text = recorder.redact(start.decode(errors="replace").replace("\0", "").rstrip("\n"))
-        self._now = digest.hexdigest(), text[:SHOWN] + "…" * (len(text) > SHOWN)
-        # Loops have no file, and two may well share a name.
-        self._key = f"probe {crc32(repr((command, job.workdir)).encode()):x}"
-        self._job, self._recorder = job.name, recorder
-        self._before = json.loads(recorder.recall(job.name, self._key) or '["", ""]')
+    previous: ProbeOutput
+    current: ProbeOutput
 
     @property
-    def changed(self) -> bool:
-        return bool(self._now[0] != self._before[0])
+    def is_empty(self) -> bool:
+        return self.previous.digest == self.current.digest
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"previous": self._before[1], "current": self._now[1]}
+        return {"previous": self.previous.text, "current": self.current.text}
 
-    def dealt_with(self) -> None:
-        self._recorder.remember(self._job, self._key, json.dumps(self._now))
+
+def probe(job: Job, command: str, shell: Shell, redact: Redactor) -> ProbeOutput:
+    from hashlib import sha256
+
+    digest, start, errors = sha256(), bytearray(), bytearray()
+
+    def take(data: bytes) -> None:
+        digest.update(data)
+        start.extend(data[: MAX_FILE_BYTES - len(start)])
+
+    def complain(data: bytes) -> None:
+        errors[:] = (errors + data)[-4096:]
+
+    status = shell.stream(["/bin/sh", "-c", command], take, complain, timeout=TIMEOUT)
+    if status != 0:
+        said = one_line(ending(errors.decode(errors="replace"), 200), 201)
+        problem = f"{job.spell('when_changed')} failed ({CommandResult(status, '')})"
+        raise ProbeError(f"{problem}: {said}" if said else problem)
+    text = redact(start.decode(errors="replace").replace("\0", "").rstrip("\n"))
+    return ProbeOutput(digest.hexdigest(), f"{text[:SHOWN]}…" if len(text) > SHOWN else text)
+
+
+def credits_refusal(job: Job, env: Mapping[str, str], store: Store) -> Verdict | None:
+    """A run by hand may try its luck against a limit, but here its first reply would be bought."""
+    holds = LimitReader(store, now := time.time()).holds_on(job)
+    if not (hold := next((each for each in holds if each.credits), None)):
+        return None
+    from claude_cron.claude.spending import waits_for_plan  # a script has no need of it
+
+    if not may_be_the_plan(env, SettingsFiles.of(job, env)):
+        return None
+    return waits_for_plan(job, hold.resets_at or hold.until, now)

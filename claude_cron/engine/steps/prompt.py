@@ -1,4 +1,4 @@
-"""What a job file's Claude is given: the prompt, and the tools for memory and a summary."""
+"""What Claude is given: the prompt, and the tools for memory and a summary."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from claude_cron.claude.host import Log
 from claude_cron.claude.prompts import Prompt, slash_command
 from claude_cron.claude.tools import OWN_SERVER
 from claude_cron.model.job import Job
-from claude_cron.model.options import JobType
+from claude_cron.model.options import Expand, JobType
 from claude_cron.model.redaction import TRUNCATED
 from claude_cron.model.text import one_line
 from claude_cron.model.times import format_duration
@@ -22,15 +22,15 @@ from claude_cron.system.command import Shell, describe_exit
 
 SUMMARY = "summary"  # the file in which the server leaves it
 COMMAND_TIMEOUT, COMMAND_OUTPUT = 10, 8192
-_BLANK = re.compile(rf"!`(?P<command>[^`]+)`|{PLACEHOLDER}")
-_CLOSING = (
+_BLANK = rf"!`(?P<command>[^`]+)`|{PLACEHOLDER}"
+_SUMMARY_REQUEST = (
     f"## Before you finish\n\nCall mcp__{OWN_SERVER}__run_summary_write with one short line on "
     "what this run did, or with `no-op` if there was nothing to do."
 )
 
 
 def with_run_tools(job: Job, base: Path, scratch: Path) -> Job:
-    arguments = ["-P", "-m", "claude_cron.mcp.run_tools", base, job.name, job.memory, scratch]
+    arguments = ["-P", "-m", "claude_cron.mcp.run_tools", base, job.key, job.memory, scratch]
     server = {
         "command": sys.executable,
         "args": [*map(str, arguments), *job.secrets],
@@ -42,7 +42,10 @@ def with_run_tools(job: Job, base: Path, scratch: Path) -> Job:
 
 
 def compose(job: Job, base: Path, variables: Mapping[str, str], shell: Shell, log: Log) -> Prompt:
-    """Only the author's own text is searched for commands, so nothing else can become one."""
+    """Fill in the user's text, and put what we add before it.
+
+    Only that text is searched for commands, so nothing that is filled in can become one.
+    """
     if job.type is JobType.SHELL:
         return Prompt(fill_script(job.prompt, variables))
     deadline = monotonic() + (job.timeout or float("inf"))
@@ -56,34 +59,35 @@ def compose(job: Job, base: Path, variables: Mapping[str, str], shell: Shell, lo
         has_outside_text |= match["name"] in variables and match["name"] not in OWN_VARIABLES
         return fill(match[0], variables)
 
-    if not job.is_loop:
-        body = _BLANK.sub(filled, job.prompt)
-    elif job.when_changed:
-        body = re.sub(PLACEHOLDER, filled, job.prompt)
-    else:
-        body = job.prompt
-    if slash_command(body) and not slash_command(job.prompt):
+    body = job.prompt
+    if job.expand is not Expand.NONE:
+        body = re.sub(_BLANK if job.expand is Expand.ALL else PLACEHOLDER, filled, body)
+    added = [_secrets(job), _memory(job, base)]
+    if slash_command(job.prompt):  # it has to come first, and takes all that follows
+        return Prompt(body, has_outside_text, context="\n\n".join(filter(None, added)))
+    if job.ask_summary:
+        added.append(_SUMMARY_REQUEST)
+    if any(added):
+        body = "\n\n".join([*filter(None, added), "---", body])
+    elif slash_command(body):
         body = f" {body}"  # what was filled in is no command
-    # A command has to come first, and takes all that follows.
-    if job.is_loop or slash_command(job.prompt):
-        return Prompt(body, has_outside_text)
+    return Prompt(body, has_outside_text)
+
+
+def _secrets(job: Job) -> str:
     names = ", ".join(job.secrets)
-    secrets = (
-        names and f"## Environment variables\n\nThese secrets are set; never print them: {names}"
-    )
-    parts = [secrets, _memory(job, base), body, "---", _CLOSING]
-    return Prompt("\n\n".join(filter(None, parts)), has_outside_text)
+    return names and f"## Environment variables\n\nThese secrets are set; never print them: {names}"
 
 
 def _memory(job: Job, base: Path) -> str:
     if not job.memory:
         return ""
-    memory, wanted = Memory(base, job.name), job.memory_initial_records
+    memory, wanted = Memory(base, job.key), job.memory_initial_records
     records = memory.records()[: min(10, job.memory) if wanted is None else wanted]
     log = "\n".join(f"- {r.created_at[:16].replace('T', ' ')}: {r.content}" for r in records)
     sections = {"Summary": memory.summary().strip(), "Recent log (most recent first)": log}
     filled = [f"### {title}\n{text}" for title, text in sections.items() if text]
-    return "\n\n".join(["## Prior memory", *filled, "---"]) if filled else ""
+    return "\n\n".join(["## Prior memory", *filled]) if filled else ""
 
 
 def _output(command: str, shell: Shell, deadline: float, log: Log) -> str:

@@ -28,10 +28,8 @@ def _repository(run: Run, shell: Shell) -> dict[str, str]:
 def _attempt_before(run: Run, history: History) -> dict[str, str]:
     if run.attempt == 1:
         return {}
-    clauses = "WHERE job = ? AND attempt = ? AND outcome IN ('failed', 'timeout') ORDER BY id DESC"
-    earlier = history.select(clauses, run.job, run.attempt - 1)
     found = {"retry_count": str(run.attempt - 1)}
-    if before := next((each for each in earlier if each.event == run.event), None):
+    if before := history.attempt_before(run):
         found |= {"previous_execution_id": str(before.id), "previous_error": before.reason}
         found["previous_exit_code"] = str(exit_code(before) or "")
     return found

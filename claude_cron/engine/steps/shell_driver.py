@@ -2,9 +2,8 @@
 
 import codecs
 
-from claude_cron.claude.driver import Driver
+from claude_cron.claude.driver import Driver, RunTask
 from claude_cron.claude.host import Host
-from claude_cron.claude.prompts import Prompt
 from claude_cron.engine.recorder import Recorder
 from claude_cron.engine.steps.verify import gist_of_failure
 from claude_cron.model.job import Job
@@ -21,16 +20,16 @@ class ShellDriver(Driver):
         self._job, self._recorder = job, recorder
         self.command = [*_interpreter(job.prompt), str(host.scratch / "script")]
 
-    def start(self, prompt: Prompt, timeout: float) -> Verdict:
+    def run(self, task: RunTask) -> Verdict:
         job, host = self._job, self._host
-        (host.scratch / "script").write_text(prompt.text + "\n", "utf-8")
+        (host.scratch / "script").write_text(task.prompt.text + "\n", "utf-8")
         output, errors = _Stream(self._recorder, False), _Stream(self._recorder, True)
         try:
-            status = Shell(host.reactor, job.workdir, host.env).stream(
+            status = Shell(host.reactor, task.folder, dict(task.env)).stream(
                 self.command,
                 output.take,
                 errors.take,
-                timeout=timeout,
+                timeout=task.timeout,
                 keep_group=True,  # the runner's sweep ends them, and says so
             )
         finally:

@@ -1,10 +1,9 @@
 """Which of our own runs may have caused a change to a file, or an event from a hook.
 
 No system tells us who wrote a file. So what happens during a run, its gates or its deliveries may
-be that run's echo. core/lineage.py has the brake for echoes that go on and on.
+be that run's echo. model/lineage.py has the brake for echoes that go on and on.
 """
 
-import json
 import os
 import time
 from collections.abc import Collection
@@ -16,41 +15,26 @@ from claude_cron.model import lineage
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 from claude_cron.model.target import TargetKind
-from claude_cron.store import queries
-from claude_cron.store.agenda import GATED_AT, Agenda
-from claude_cron.store.deliveries import Deliveries
-from claude_cron.store.history import History
+from claude_cron.store.history import History, RunFilter
+from claude_cron.store.store import Store
 
-_LAST_QUEUED = "last queued"
 _LARGEST_COMPARED = 1 << 22
 _MOST_EXCUSED = 3
 _LONG_RUN = 2  # seconds, at the least
 
 
-def note_queued(agenda: Agenda, run: Run) -> None:
-    """Runs that a gate skips share one record, so the latest one's lineage is kept apart."""
-    event = lineage.with_lineage({"trigger": run.trigger}, lineage.of_run(run))
-    agenda.remember(run.job, _LAST_QUEUED, json.dumps([run.id, event]))
-
-
-def runs_at_work(agenda: Agenda, since: float) -> list[Run]:
+def runs_at_work(store: Store, since: float) -> list[Run]:
     """The runs that have been at work since that moment, in a gate or a `run` target too."""
-    history, runs = agenda.history, []
+    runs = []
     # Deliveries come first: one that ends in between has logged a line by the next question.
-    for run_id, target in Deliveries(history).under_way(time.time()):
-        if target.kind is TargetKind.RUN and (run := history.get(run_id)):
+    for run_id, target in store.deliveries.under_way(time.time()):
+        if target.kind is TargetKind.RUN and (run := store.history.get(run_id)):
             runs.append(run)
-    for run in queries.active_since(history, since):
+    for run in store.history.active_since(since):
         # Until its gates have passed, a run has the time for which it was queued.
         run.started_at = min(run.started_at, time.time())
         runs.append(run)
-    query = "SELECT job FROM memos WHERE key = ? AND CAST(value AS REAL) >= ?"
-    for (job,) in history.db.execute(query, (GATED_AT, since)).fetchall():
-        if noted := agenda.recall(job, _LAST_QUEUED):
-            run_id, event = json.loads(noted)
-            gated = Run(id=run_id, job=job, event=event, started_at=since, outcome=Outcome.SKIPPED)
-            runs.append(gated)
-    return runs
+    return runs + store.trigger_marks.gated_since(since)
 
 
 def possible_causes(job: str, runs: Collection[Run]) -> list[Run]:
@@ -65,7 +49,7 @@ def _leads_back(job: str, runs: Collection[Run]) -> bool:
     return any(each.job == job for each in lineage.ancestors_through(runs))
 
 
-def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run]:
+def likely_causes(history: History, job: str, causes: Collection[Run]) -> list[Run]:
     """The causes, less those still running that take much longer than the job does.
 
     A person may well save during each run of a slow job. If it is a cycle after all, the slow job
@@ -73,7 +57,8 @@ def likely_causes(agenda: Agenda, job: str, causes: Collection[Run]) -> list[Run
     """
 
     def duration(name: str) -> float:
-        return max((run.duration_s for run in agenda.history.latest(2, name, ran=True)), default=0)
+        latest = history.latest(2, RunFilter(name), ran=True)
+        return max((run.duration_s for run in latest), default=0)
 
     def is_slow(run: Run) -> bool:
         if run.job == job or run.outcome is not Outcome.RUNNING:
@@ -109,8 +94,7 @@ class CoincidenceFilter:
         return []
 
     def _follows_quiet_run(self, run: Run) -> bool:
-        clauses = "WHERE job = ? AND id < ? ORDER BY id DESC LIMIT 1"
-        last = next(self._history.select(clauses, run.job, run.id), None)
+        last = self._history.record_before(run)
         if not last or last.outcome is Outcome.SKIPPED or last.started_at < self._since:
             return False
         return last.id not in self._overlapping[run.job]

@@ -14,13 +14,12 @@ from claude_cron.model.errors import UserError
 from claude_cron.model.events import with_paths
 from claude_cron.model.globs import Glob, Globs
 from claude_cron.model.job import Job
-from claude_cron.model.run import Run
+from claude_cron.model.run import Run, Trigger
 from claude_cron.model.target import TargetKind
 from claude_cron.model.times import iso
 from claude_cron.notify import targets
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.deliveries import Deliveries
-from claude_cron.store.history import History
+from claude_cron.store.history import History, RunFilter
+from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import Change, FileWatcher, Place
 
 LATEST_HEARD = 5  # seconds after a change; a file that was moved here has an older time
@@ -60,8 +59,8 @@ class _Watch:
 
 
 class FileTrigger:
-    def __init__(self, base: Path, agenda: Agenda, watcher: FileWatcher) -> None:
-        self._base, self._agenda, self._watcher = base, agenda, watcher
+    def __init__(self, store: Store, watcher: FileWatcher) -> None:
+        self._store, self._watcher = store, watcher
         self._jobs: Mapping[str, Job] = {}
         self._watches: dict[str, _Watch] = {}
         self._roots: dict[str, bool] = {}  # and whether each is a folder at present
@@ -72,7 +71,7 @@ class FileTrigger:
             if (old := known.get(name)) and old.job is job:
                 self._watches[name] = old
             elif job.watch:
-                self._watches[name] = watch = _Watch(job, self._agenda.history)
+                self._watches[name] = watch = _Watch(job, self._store.history)
                 if old:
                     watch.changes, watch.heard_at = old.changes, old.heard_at
                     watch.causes = old.causes
@@ -104,15 +103,15 @@ class FileTrigger:
 
     def _writers(self, paths: frozenset[str]) -> list[Run]:
         """Our runs that may have made the latest of these changes."""
-        history, now, runs = self._agenda.history, time.time(), []
+        history, now, runs = self._store.history, time.time(), []
         written = {_DRAFT.sub(r"/\1", path) for path in paths}
-        for run_id, target in Deliveries(history).under_way(now):
+        for run_id, target in self._store.deliveries.under_way(now):
             if target.kind is TargetKind.FILE and (run := history.get(run_id)):
-                file = targets.file_for(run, target, self._jobs.get(run.job))
+                file = targets.file_for(run, target, self._jobs.get(run.job_key))
                 if os.path.realpath(file) in written:
                     runs.append(run)
         changed_at = max(now - LATEST_HEARD, *map(echoes.changed_at, paths))
-        return runs + echoes.runs_at_work(self._agenda, changed_at)
+        return runs + echoes.runs_at_work(self._store, changed_at)
 
     def _place_watches(self, unknown: set[str]) -> None:
         """A root may come and go, as `dist` does: its nearest folder that exists tells of that."""
@@ -125,23 +124,27 @@ class FileTrigger:
 
     def _queue(self, watch: _Watch, now: float) -> None:
         job = watch.job
-        if any(name == job.name for name, _ in self._agenda.history.unfinished()):
+        if any(name == job.name for name, _ in self._store.history.unfinished()):
             return
         changes, watch.changes, reports = watch.changes, {}, self._reports(job)
         paths = [path for path in changes if _DRAFT.sub(r"/\1", path) not in reports]
-        likely = echoes.likely_causes(self._agenda, job.name, watch.causes)
+        likely = echoes.likely_causes(self._store.history, job.name, watch.causes)
         if not (paths := watch.echoes.news(paths, likely)):
             return
         event = {"event": changes[paths[-1]], "file_path": paths[-1], "timestamp": iso(now)}
-        offer(self._agenda, job, "watch", with_paths(event, paths), watch.heard_at, watch.causes)
+        offer(
+            self._store, job, Trigger.WATCH, with_paths(event, paths), watch.heard_at, watch.causes
+        )
 
     def _reports(self, job: Job) -> set[str]:
         """The files that `notify` has written for its last runs."""
         with suppress(UserError):
             files = [
-                each for each in targets.of_job(job, self._base) if each.kind is TargetKind.FILE
+                each
+                for each in targets.of_job(job, self._store.base)
+                if each.kind is TargetKind.FILE
             ]
-            runs = list(self._agenda.history.latest(5, job.name)) if files else []
+            runs = list(self._store.history.latest(5, RunFilter(key=job.key))) if files else []
             paths = (targets.file_for(run, file, job) for run in runs for file in files)
             return set(map(os.path.realpath, paths))
         return set()

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from claude_cron.claude.user_hooks import is_out_of_reach, read_event, unheard
 from claude_cron.engine.triggers import echoes
@@ -10,10 +9,10 @@ from claude_cron.engine.triggers.queueing import offer
 from claude_cron.model.events import Event
 from claude_cron.model.job import Job
 from claude_cron.model.redaction import Redactor
-from claude_cron.model.run import Run
-from claude_cron.store.agenda import Agenda
+from claude_cron.model.run import Run, Trigger
 from claude_cron.store.inbox import Inbox
 from claude_cron.store.secrets import sensitive_values
+from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import FileWatcher
 
 LATEST_READ = 1  # seconds from a hook to our reading of its event
@@ -22,11 +21,9 @@ _PATHS = "file_path", "file_paths", "cwd", "transcript_path"
 
 
 class HookTrigger:
-    def __init__(
-        self, base: Path, agenda: Agenda, watcher: FileWatcher, log: Callable[[str], None]
-    ) -> None:
-        self._base, self._agenda, self._watcher, self._log = base, agenda, watcher, log
-        self._inbox = Inbox(base)
+    def __init__(self, store: Store, watcher: FileWatcher, log: Callable[[str], None]) -> None:
+        self._store, self._base, self._watcher, self._log = store, store.base, watcher, log
+        self._inbox = Inbox(store.base)
         self._inbox.open()
         self._jobs: list[Job] = []
         self._openers: dict[str, set[int | None]] = {}  # the runs that may have opened a session
@@ -48,7 +45,7 @@ class HookTrigger:
             for job in self._jobs:
                 if job.hook and job.hook.matches(event) and not is_out_of_reach(job, event):
                     causes = echoes.possible_causes(job.name, runs)
-                    offer(self._agenda, job, "hook", event, now, causes)
+                    offer(self._store, job, Trigger.HOOK, event, now, causes)
 
     def _without_secrets(self, event: Event) -> Event:
         """The event is stored with its run. Its paths stay whole, or the job could not work."""
@@ -63,7 +60,7 @@ class HookTrigger:
 
         A session that was heard of before a run began is not that run's.
         """
-        runs = echoes.runs_at_work(self._agenda, now - LATEST_READ)
+        runs = echoes.runs_at_work(self._store, now - LATEST_READ)
         if not session:
             return runs
         if session not in self._openers:

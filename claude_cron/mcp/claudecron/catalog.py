@@ -1,13 +1,12 @@
 """The job files, read and changed as tasks. Every check comes before the first write."""
 
-import json
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from claude_cron.engine.control import Control, describe_links
 from claude_cron.mcp.claudecron.from_job import from_job
-from claude_cron.mcp.claudecron.ledger import Ledger, Links, Parents
 from claude_cron.mcp.claudecron.masking import unmasked
 from claude_cron.mcp.claudecron.privileges import Guard
 from claude_cron.mcp.claudecron.schema import Json, Task, read_task
@@ -21,6 +20,8 @@ from claude_cron.model.job import Job
 from claude_cron.model.job_file import FIELDS
 from claude_cron.model.target import TargetKind
 from claude_cron.store.job_files import JobFile, JobFiles
+from claude_cron.store.store import Store
+from claude_cron.store.tasks import Links, Parents
 
 # Fields in which a person may have written entries that a task does not show.
 _OPEN_LISTS = "enabled_if", "claude_args", "notify"
@@ -34,10 +35,8 @@ class Edit(NamedTuple):
 
 
 class Catalog:
-    def __init__(
-        self, files: JobFiles, ledger: Ledger, folder: str, allow_privileged: bool
-    ) -> None:
-        self.files, self._ledger = files, ledger
+    def __init__(self, store: Store, folder: str, allow_privileged: bool) -> None:
+        self.files, self._store, self._tasks = JobFiles(store.base), store, store.tasks
         self._folder, self._allow_privileged = folder, allow_privileged
         self._read: dict[str, tuple[tuple[int, ...], JobFile | None]] = {}
 
@@ -59,7 +58,7 @@ class Catalog:
 
     def task(self, name: str) -> Json:
         job = self.files.get(name).valid()
-        task = from_job(self._ledger.without_handlers(job))
+        task = from_job(self._tasks.without_handlers(job))
         for handlers, key in LINKS.items():
             triggered = self._triggered(job.name, key)
             task[handlers] += [{"type": "trigger_task", "task_id": each} for each in triggered]
@@ -72,8 +71,8 @@ class Catalog:
         fields, links = draft.fields | {"notify": notify}, self._relink(name, draft.followers)
         self._check(self.files.preview(name, front_matter.write(fields, draft.body)), fields, links)
         file = self.files.create(name, fields, draft.body)
-        self._ledger.note_creation(name, now)
-        self._ledger.note_parents(name, dict.fromkeys(LINKS.values(), Parents([], [])))
+        self._tasks.note_creation(name, now)
+        self._tasks.note_parents(name, dict.fromkeys(LINKS.values(), Parents([], [])))
         return file, draft.notes + self._apply(links)
 
     def update(self, name: str, updates: Mapping[str, Any]) -> tuple[JobFile, list[str]]:
@@ -95,15 +94,7 @@ class Catalog:
             self.guard().check(file.job)
         elif not self._allow_privileged:  # there is no telling what it has
             raise UserError("\n".join([*file.errors, f"mend it, or run `claude-cron rm {name}`"]))
-        followers = [job.name for job in self._followers(file.name, "after")]
-        if waiting := _without(file.name, followers):
-            raise UserError(f"{', '.join(waiting)} cannot run without {name}; change that first")
-        links = [edit for edit in self._unlink(file.name) if edit.name != file.name]
-        for edit in links:
-            self._preview(edit)
-        kept = self.files.remove(file.name)
-        self._ledger.note_creation(file.name, time.time())  # in case the next is written by hand
-        return kept, self._apply(links)
+        return Control(self._store).remove(file.name, among=self)
 
     def guard(self) -> Guard:
         return Guard((file.job for file in self if file.job), self._allow_privileged)
@@ -132,7 +123,7 @@ class Catalog:
                 changes["notify"] = None
         edit = Edit(job.name, changes, {}, new.body if new.body != old.body else None)
         for key in changes.keys() & {"after", "after_any"}:
-            parents = self._ledger.parents(job, key)
+            parents = self._tasks.parents(job, key)
             unshown = [name for name in parents.own if name not in old.fields.get(key, ())]
             _link(edit, job, key, parents._replace(own=unshown + (changes.pop(key) or [])))
         return edit
@@ -143,7 +134,7 @@ class Catalog:
     def _triggered(self, name: str, key: str) -> list[str]:
         """The followers that its own handlers asked for."""
         followers = self._followers(name, key)
-        return [job.name for job in followers if name in self._ledger.parents(job, key).by_handler]
+        return [job.name for job in followers if name in self._tasks.parents(job, key).by_handler]
 
     def _relink(self, name: str, wanted: Mapping[str, list[str]]) -> list[Edit]:
         """A task triggers another by being named in the other's file."""
@@ -153,19 +144,10 @@ class Catalog:
                 if other == name:
                     raise UserError(f"{name} would trigger itself for ever; use `retry` instead")
                 self.guard().check(job := self.files.get(other).valid())
-                own, by_handler = self._ledger.parents(job, key)
-                parents = Parents(own, _without(name, by_handler) + [name] * (other in followers))
+                own, by_handler = self._tasks.parents(job, key)
+                others = [each for each in by_handler if each != name]
+                parents = Parents(own, [*others, name] if other in followers else others)
                 _link(edits.setdefault(other, Edit(other, {}, {})), job, key, parents)
-        return list(edits.values())
-
-    def _unlink(self, name: str) -> list[Edit]:
-        edits: dict[str, Edit] = {}
-        for key in LINKS.values():
-            for job in self._followers(name, key):
-                parents = Parents(
-                    *(_without(name, each) for each in self._ledger.parents(job, key))
-                )
-                _link(edits.setdefault(job.name, Edit(job.name, {}, {})), job, key, parents)
         return list(edits.values())
 
     def _check(self, job: Job, written: Json, links: list[Edit]) -> None:
@@ -183,17 +165,13 @@ class Catalog:
 
     def _write(self, edit: Edit) -> JobFile:
         file = self.files.update(edit.name, edit.changes, edit.body)
-        self._ledger.note_parents(edit.name, edit.parents)
+        self._tasks.note_parents(edit.name, edit.parents)
         return file
 
     def _apply(self, links: list[Edit]) -> list[str]:
         for edit in links:
             self._write(edit)
-        return [
-            f"{edit.name} now has {key}: {json.dumps(parents or [])}"
-            for edit in links
-            for key, parents in edit.changes.items()
-        ]
+        return [line for edit in links for line in describe_links(edit.name, edit.changes)]
 
     def _unshown(self, file: JobFile, key: str, shown: Draft) -> list[Any]:
         """The entries of a list in the file, as written, that the task says nothing of."""
@@ -211,7 +189,3 @@ def _link(edit: Edit, job: Job, key: str, parents: Parents) -> None:
     edit.parents[key] = parents
     if set(parents.names) != set(getattr(job, key)):
         edit.changes[key] = parents.names or None
-
-
-def _without(name: str, names: list[str]) -> list[str]:
-    return [each for each in names if each != name]

@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_cron.mcp.claudecron.absolute_paths import anchor
-from claude_cron.mcp.claudecron.ledger import Ledger, Links, Parents
 from claude_cron.mcp.claudecron.masking import masked
 from claude_cron.mcp.claudecron.schema import HookEventTrigger, Json, read_task
 from claude_cron.mcp.claudecron.to_job import LINKS, Draft, slug, to_job, with_defaults, workdir
@@ -22,9 +21,9 @@ from claude_cron.model import front_matter
 from claude_cron.model.chains import broken_chains
 from claude_cron.model.errors import UserError
 from claude_cron.model.text import count
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
 from claude_cron.store.job_files import JobFiles
+from claude_cron.store.store import Store
+from claude_cron.store.tasks import Links, Parents, Tasks
 
 _JSON_COLUMNS = "task_config", "trigger", "options", "conditions", "on_success", "on_failure"
 _SCRIPT_TIMEOUT = "120s"
@@ -40,12 +39,12 @@ class Imported(NamedTuple):
 def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[str], None]) -> int:
     """Returns the exit status."""
     tasks, done = read_tasks(database, files, os.getcwd(), mask=dry_run), 0
-    ledger = Ledger(Agenda(History(files.base)))
+    notes = Store(files.base).tasks
     for name, draft, links, problem in tasks:
         try:
             if draft is None:
                 raise UserError(problem)
-            say(_write(files, ledger, name, draft, links, dry_run))
+            say(_write(files, notes, name, draft, links, dry_run))
         except UserError as error:
             say(f"Could not import {name}: {error}")
             continue
@@ -60,7 +59,7 @@ def import_tasks(database: Path, files: JobFiles, dry_run: bool, say: Callable[[
 
 
 def _write(
-    files: JobFiles, ledger: Ledger, name: str, draft: Draft, links: Links, dry_run: bool
+    files: JobFiles, notes: Tasks, name: str, draft: Draft, links: Links, dry_run: bool
 ) -> str:
     if files.read(name):
         return f"Kept {files.path(name)}, which was imported before"
@@ -69,8 +68,8 @@ def _write(
     if dry_run:
         return f"Would write {files.path(name)}:\n{front_matter.write(fields, draft.body).rstrip()}"
     file = files.create(name, fields, draft.body)
-    ledger.note_creation(name, time.time())
-    ledger.note_parents(name, links)
+    notes.note_creation(name, time.time())
+    notes.note_parents(name, links)
     return f"Wrote {file.path}"
 
 

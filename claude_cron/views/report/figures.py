@@ -2,12 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from claude_cron.model.outcome import Outcome
-from claude_cron.model.run import CallResult, Run, ToolCall, Usage
+from claude_cron.model.run import CallResult, Run, Usage
+from claude_cron.model.state import Ending
 from claude_cron.model.times import iso
+from claude_cron.model.tool_use import ToolUse, tool_statistics
 
 DID_NOT_RUN = Outcome.SKIPPED, Outcome.MISSED
 
@@ -65,38 +66,33 @@ class Totals:
         }
 
 
-@dataclass
-class ToolUse:
-    slowest: ToolCall
-    slowest_in: Run
-    calls: int = 0
-    errors: int = 0
-    denied: int = 0
-    duration_s: float = 0
-
-    def add(self, call: ToolCall, run: Run) -> None:
-        self.calls += 1
-        self.errors += call.result is CallResult.ERROR
-        self.denied += call.result is CallResult.DENIED
-        self.duration_s += call.duration_s or 0
-        if (call.duration_s or 0) > (self.slowest.duration_s or 0):
-            self.slowest, self.slowest_in = call, run
-
-    def as_json(self) -> dict[str, Any]:
-        slowest = {"duration_s": self.slowest.duration_s, "detail": self.slowest.detail}
-        return {
-            "name": self.slowest.name,
-            "calls": self.calls,
-            "errors": self.errors,
-            "denied": self.denied,
-            "duration_s": round(self.duration_s, 3),
-            "slowest": slowest | {"id": self.slowest_in.id},
-        }
+def _tool_as_json(tool: ToolUse) -> dict[str, Any]:
+    slowest = tool.slowest
+    return {
+        "name": tool.name,
+        "calls": tool.calls,
+        "errors": tool.results[CallResult.ERROR],
+        "denied": tool.results[CallResult.DENIED],
+        "duration_s": round(tool.duration_s, 3),
+        "slowest": {
+            "duration_s": slowest.duration_s,
+            "detail": slowest.detail,
+            "id": tool.slowest_run,
+        },
+    }
 
 
 class Report:
-    def __init__(self, records: list[Run], since: float, until: float, notices: list[str]) -> None:
-        """The records come oldest first."""
+    def __init__(
+        self,
+        records: list[Run],
+        endings: list[Ending],
+        since: float,
+        until: float,
+        notices: list[str],
+    ) -> None:
+        """The records and the endings come oldest first."""
+        self.endings = endings
         self.since, self.until, self.notices = since, until, notices
         self.total = Totals(records)
         by_job = defaultdict(list)
@@ -105,7 +101,7 @@ class Report:
         self.jobs = {name: Totals(by_job[name]) for name in sorted(by_job)}
         self.setbacks = _setbacks(records)
         self.warnings = _warnings(records)
-        self.tools = _tools(records)
+        self.tools = tool_statistics((call, run.id) for run in records for call in run.tools)
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -114,9 +110,10 @@ class Report:
             "notices": self.notices,
             "totals": self.total.as_json(),
             "jobs": [{"name": name} | totals.as_json() for name, totals in self.jobs.items()],
+            "endings": [ending.as_json() for ending in self.endings],
             "setbacks": [setback.as_json() for setback in self.setbacks],
             "warnings": [warning.as_json() for warning in self.warnings],
-            "tools": [tool.as_json() for tool in self.tools],
+            "tools": [_tool_as_json(tool) for tool in self.tools],
             "runs": [record.as_json() for record in self.total.records],
         }
 
@@ -138,14 +135,3 @@ def _warnings(records: list[Run]) -> list[RepeatedWarning]:
         for text in run.warnings:
             runs[run.job, text].append(run)
     return [RepeatedWarning(text, each[0], len(each)) for (_, text), each in runs.items()]
-
-
-def _tools(records: list[Run]) -> list[ToolUse]:
-    """The most used first."""
-    found: dict[str, ToolUse] = {}
-    for run in records:
-        for call in run.tools:
-            if call.name not in found:
-                found[call.name] = ToolUse(call, run)
-            found[call.name].add(call, run)
-    return sorted(found.values(), key=lambda tool: -tool.calls)

@@ -45,6 +45,7 @@ def render(report: Report) -> str:
             if (chart := charts.token_chart(job.runs))
         },
         setbacks=tables.setback_table(report, MOST_SETBACKS),
+        endings=tables.ending_table(report.endings, report.until, MOST_SETBACKS),
         warnings=tables.warning_table(report, MOST_SETBACKS),
         jobs=tables.job_table(report),
         tools=tables.tool_table(report),

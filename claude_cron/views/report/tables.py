@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import CallResult
+from claude_cron.model.state import Ending
 from claude_cron.model.text import one_line
 from claude_cron.model.times import format_duration, format_moment
 from claude_cron.views.report.figures import Report, Totals
-from claude_cron.views.style import dollars
+from claude_cron.views.style import dollars, folder_in_short
 
 
 class Table(NamedTuple):
@@ -41,7 +43,7 @@ def setback_table(report: Report, limit: int) -> Table:
     rows = [
         [
             one_line(run.job, 60),
-            run.outcome + f" ×{times:,}" * (times > 1),
+            f"{run.outcome} ×{times:,}" if times > 1 else run.outcome,
             format_moment(run.started_at, report.until),
             str(run.id),
             one_line(run.reason, 300),
@@ -68,14 +70,35 @@ def warning_table(report: Report, limit: int) -> Table:
     return Table("Warnings", header, rows, [], len(report.warnings) - len(rows))
 
 
+def ending_table(endings: list[Ending], now: float, limit: int) -> Table:
+    rows = [
+        [
+            one_line(each.job, 60),
+            format_moment(each.at, now),
+            folder_in_short(each.workdir),
+            one_line(each.reason, 300),
+        ]
+        for each in endings[::-1][:limit]
+    ]
+    header = "Job", "Ended", "Folder", "Reason"
+    return Table("Ended, or paused by their limits", header, rows, [], len(endings) - len(rows))
+
+
 def tool_table(report: Report) -> Table:
     rows = [
         [
-            one_line(tool.slowest.name, 60),
-            *(f"{number:,}" for number in (tool.calls, tool.errors, tool.denied)),
+            one_line(tool.name, 60),
+            *(
+                f"{number:,}"
+                for number in (
+                    tool.calls,
+                    tool.results[CallResult.ERROR],
+                    tool.results[CallResult.DENIED],
+                )
+            ),
             format_duration(tool.duration_s),
             format_duration(tool.slowest.duration_s or 0),
-            f"ID {tool.slowest_in.id}  {one_line(tool.slowest.detail, 60)}",
+            f"ID {tool.slowest_run}  {one_line(tool.slowest.detail, 60)}",
         ]
         for tool in report.tools
     ]

@@ -13,9 +13,8 @@ from claude_cron.model import lineage
 from claude_cron.model.hook_filter import HookFilter
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Outcome
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
 from claude_cron.store.inbox import Inbox
+from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import Change
 from tests.rig.home import CLAUDE_CRON
 from tests.rig.receivers import Web
@@ -35,33 +34,33 @@ anyio.run(ask)
 """
 
 
-def waiting(agenda):
-    return [run for run in agenda.queued() if run.started_at > time.time() + 20]
+def waiting(store):
+    return [run for run in store.queue.waiting() if run.started_at > time.time() + 20]
 
 
-def let_wait_pass(agenda, run_id):
-    with agenda.transaction():
-        if (run := agenda.history.get(run_id)) and lineage.of_run(run).waits_until > time.time():
+def let_wait_pass(store, run_id):
+    with store.transaction():
+        if (run := store.history.get(run_id)) and lineage.of_run(run).waits_until > time.time():
             passed = lineage.of_run(run)._replace(waits_until=time.time() - 1)
             run.started_at, run.event = time.time(), lineage.with_lineage(run.event, passed)
-            agenda.history.save(run)
+            store.history.save(run)
 
 
 def until_braked(cron, daemon):
     """Let each minute's wait pass at once. Returns the runs that started."""
     base = cron.home.config / "cron"
-    agenda = Agenda(History(base))
+    store = Store(base)
 
     def is_braked():
-        for run in waiting(agenda):
-            let_wait_pass(agenda, run.id)
+        for run in waiting(store):
+            let_wait_pass(store, run.id)
             Inbox(base).wake_daemon()
         records = cron.records()
         assert sum(run.repeats for run in records) < 25
-        is_over = not agenda.queued() and not agenda.history.unfinished()
+        is_over = not store.queue.waiting() and not store.history.unfinished()
         return is_over and any(run.cause is Cause.CYCLE for run in records)
 
-    with closing(agenda.history.db):
+    with closing(store.db):
         daemon.expect(is_braked)
     return [run.job for run in cron.records() if run.cause is not Cause.CYCLE]
 
@@ -137,9 +136,9 @@ class Simulation:
     """The triggers and the history, with runs that begin and end when the test says so."""
 
     def __init__(self, folder, **watched):
-        self.folder, self.agenda, self._changes = folder, Agenda(History(folder)), []
+        self.folder, self.store, self._changes = folder, Store(folder), []
         self._watcher = Mock(take=lambda: self._changes, heard_at=0)
-        self._trigger = FileTrigger(folder, self.agenda, self._watcher)
+        self._trigger = FileTrigger(self.store, self._watcher)
         fields = {"prompt": "", "workdir": str(folder)}
         self._trigger.load({n: Job(name=n, watch=(f,), **fields) for n, f in watched.items()})
 
@@ -150,14 +149,14 @@ class Simulation:
         self._attend()
 
     def begin(self, job, seconds_ago=0):
-        (run,) = self.agenda.queued(job)
+        (run,) = self.store.queue.waiting(job)
         run.outcome, run.started_at = Outcome.RUNNING, time.time() - seconds_ago
-        self.agenda.history.save(run)
+        self.store.history.save(run)
         return run
 
     def end(self, run):
         run.outcome, run.duration_s = Outcome.OK, time.time() - run.started_at
-        self.agenda.history.save(run)
+        self.store.history.save(run)
         clock = self.folder / "clock"  # a file's time is coarse, and the next has to be later
         eventually(lambda: clock.touch() or clock.stat().st_ctime > run.ended_at)
         self._attend()
@@ -177,14 +176,14 @@ def test_a_ring_meets_the_brake_within_ten_runs(tmp_path, size):
     ring = Simulation(tmp_path, **{f"j{n}": f"j{n}.txt" for n in range(size)})
     ring.write("j0.txt")
     waits = []
-    while queued := ring.agenda.queued():
-        waits.append(bool(waiting(ring.agenda)))
-        let_wait_pass(ring.agenda, queued[0].id)
+    while queued := ring.store.queue.waiting():
+        waits.append(bool(waiting(ring.store)))
+        let_wait_pass(ring.store, queued[0].id)
         ring.run(queued[0].job, writes=f"j{len(waits) % size}.txt")
         assert len(waits) <= 10 + size
     assert waits.index(True) <= 10
     assert waits.count(True) == 1
-    assert next(ring.agenda.history.latest(1)).cause is Cause.CYCLE
+    assert next(ring.store.history.latest(1)).cause is Cause.CYCLE
 
 
 def test_a_run_that_started_without_its_wait_proves_no_cycle(tmp_path):
@@ -192,15 +191,15 @@ def test_a_run_that_started_without_its_wait_proves_no_cycle(tmp_path):
     jobs.write("source")
     for _ in range(9):
         jobs.run("build", writes="source")
-    assert waiting(jobs.agenda)
-    assert {run.outcome for run in jobs.agenda.history.latest(99)} == {Outcome.OK}
+    assert waiting(jobs.store)
+    assert {run.outcome for run in jobs.store.history.latest(99)} == {Outcome.OK}
 
 
 def test_saves_between_runs_never_wait(tmp_path):
     jobs = Simulation(tmp_path, build="source", publish="built")
     for _ in range(20):
         jobs.write("source")
-        assert not waiting(jobs.agenda)
+        assert not waiting(jobs.store)
         jobs.run("build", writes="built")
         jobs.run("publish", writes="published")
 
@@ -209,10 +208,10 @@ def test_saves_that_happen_to_hit_one_run_or_another_never_wait(tmp_path):
     jobs = Simulation(tmp_path, build="source", pack="built", publish="packed")
     stages = {"build": "built", "pack": "packed", "publish": "published"}
     for hit in [None, "publish", "pack", "publish"] * 3:
-        if not jobs.agenda.queued("build"):
+        if not jobs.store.queue.waiting("build"):
             jobs.write("source")
         for job, output in stages.items():
-            assert not waiting(jobs.agenda)
+            assert not waiting(jobs.store)
             run = jobs.begin(job)
             jobs.write(output)
             if job == hit:
@@ -224,14 +223,14 @@ def test_a_cycle_whose_job_writes_only_every_other_time_is_braked(tmp_path):
     jobs = Simulation(tmp_path, a="a.txt", b="b.txt")
     jobs.write("a.txt")
     for _ in range(7):
-        if waiting(jobs.agenda):
+        if waiting(jobs.store):
             break
         first = jobs.begin("a")
         for written in "elsewhere", "a.txt":
             jobs.write("b.txt")
             jobs.run("b", writes=written)
         jobs.end(first)
-    assert waiting(jobs.agenda)
+    assert waiting(jobs.store)
 
 
 def test_saves_during_slow_runs_of_a_later_stage_do_not_hold_up_the_first(tmp_path):
@@ -241,23 +240,23 @@ def test_saves_during_slow_runs_of_a_later_stage_do_not_hold_up_the_first(tmp_pa
     for lap in range(9):
         slow = jobs.begin("test", seconds_ago=30)
         jobs.write("source")
-        assert "build" not in [run.job for run in waiting(jobs.agenda)]
+        assert "build" not in [run.job for run in waiting(jobs.store)]
         jobs.run("build", writes="built")
         jobs.end(slow)
         if lap % 3 == 2:
             jobs.write("source")  # with nothing running, so that it is surely the user's
             jobs.run("build", writes="built")
-        assert not waiting(jobs.agenda)
+        assert not waiting(jobs.store)
 
 
 def test_a_session_that_goes_on_working_is_no_cycle(tmp_path):
-    agenda, inbox = Agenda(History(tmp_path)), Inbox(tmp_path)
-    trigger = HookTrigger(tmp_path, agenda, Mock(), print)
+    store, inbox = Store(tmp_path), Inbox(tmp_path)
+    trigger = HookTrigger(store, Mock(), print)
     trigger.load({"review": Job(name="review", prompt="", hook=HookFilter("Stop"))})
     for _ in range(20):
         payload = {"hook_event_name": "Stop", "session_id": "the user's"}
         (inbox.folder / "1.json").write_text(json.dumps(payload))
         trigger.attend(time.time())
-        assert not waiting(agenda)
-        (run,) = agenda.queued()
-        agenda.claim(run.id, "still running at the next event")
+        assert not waiting(store)
+        (run,) = store.queue.waiting()
+        store.queue.claim(run.id, "still running at the next event")

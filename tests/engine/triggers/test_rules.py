@@ -10,8 +10,8 @@ from claude_cron.model.chains import broken_chains
 from claude_cron.model.globs import Globs
 from claude_cron.model.holidays import holiday_at
 from claude_cron.model.job_file import read_job
-from claude_cron.model.outcome import Outcome
-from claude_cron.model.pace import retry_wait
+from claude_cron.model.outcome import Cause
+from claude_cron.model.policy import retry_wait, will_retry
 from claude_cron.model.run import Run
 
 
@@ -140,5 +140,5 @@ def test_holidays_are_in_the_jobs_zone():
 def test_retry_settings():
     job = reading(retries=9, retry_backoff="linear", retry_max_delay=17, retry_on="timeout").job
     assert [retry_wait(job, attempt) for attempt in (1, 3, 4)] == [5, 15, 17]
-    runs = (Run(job="a", started_at=0, trigger="watch", outcome=outcome) for outcome in Outcome)
-    assert [run.outcome for run in runs if run.will_be_retried(job)] == ["timeout"]
+    runs = (Run(job="a", started_at=0, trigger="watch", outcome=c.outcome, cause=c) for c in Cause)
+    assert {run.outcome for run in runs if will_retry(job, run)} == {"timeout"}

@@ -7,8 +7,7 @@ from unittest.mock import Mock
 from claude_cron.engine.triggers.files import FileTrigger
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Outcome
-from claude_cron.store.agenda import Agenda
-from claude_cron.store.history import History
+from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import Change
 from tests.rig.user import eventually
 
@@ -78,21 +77,21 @@ def test_own_writes_do_not_start_it_for_ever(cron, home):
 
 
 def test_the_last_change_gets_a_run_unless_that_run_makes_another(tmp_path):
-    agenda, path = Agenda(History(tmp_path)), tmp_path / "a.txt"
+    store, path = Store(tmp_path), tmp_path / "a.txt"
     watcher = Mock(take=lambda: [Change("change", str(path))], heard_at=0)
-    trigger = FileTrigger(tmp_path, agenda, watcher)
+    trigger = FileTrigger(store, watcher)
     trigger.load({"j": Job(name="j", prompt="", workdir=str(tmp_path), watch=("*.txt",))})
     waits = []
     for version in range(9):
         path.write_text(str(version))
         trigger.attend(time.time())
-        if not (queued := agenda.queued()):
+        if not (queued := store.queue.waiting()):
             break
         waits.append(queued[0].started_at)
         queued[0].outcome, queued[0].started_at, queued[0].duration_s = Outcome.OK, time.time(), 99
-        agenda.history.save(queued[0])
+        store.history.save(queued[0])
     assert waits == [0.5, 0.5, 0.5, 60.5]
-    assert "starting itself" in next(agenda.history.latest(1)).reason
+    assert "starting itself" in next(store.history.latest(1)).reason
 
 
 def test_a_folder_that_is_moved_away(cron, home):
@@ -119,6 +118,6 @@ def test_a_path_is_text_in_a_prompt(cron, home, api):
     daemon = cron.daemon()
     path = home.write("project/!`touch x` {{job}}.ts", "")
     daemon.expect(lambda: api.prompts)
-    assert api.prompts[0].startswith(f"Look at {path} for The check in 20")
+    assert f"\n---\n\nLook at {path} for The check in 20" in api.prompts[0]
     assert ": add\n" in api.prompts[0]
     assert not (home.project / "x").exists()

@@ -1,6 +1,6 @@
 import pytest
 
-from claude_cron.claude.rules import covers, narrowest, writes_protected_path
+from claude_cron.claude.permission_rules import covers, narrowest, writes_protected_path
 from claude_cron.claude.tools import does_more_than_read
 
 

@@ -29,7 +29,7 @@ class StatusFile:
         return {}
 
     def _is_ours(self, pid: Any) -> bool:
-        """The file is named for Claude Code's own process, which a wrapper may have started."""
+        """Whether that is our child, or a Claude Code that our child has started as a wrapper."""
         with suppress(OSError, TypeError):
             return os.getsid(pid) == self._pid
         return False

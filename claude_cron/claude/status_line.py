@@ -12,7 +12,7 @@ _USUAL_DELAY, _LONGEST_DELAY = 0.4, 2  # from a reply to the status line that te
 _FIRST_READING_TIMEOUT = 10
 
 
-class Meter:
+class StatusLine:
     def __init__(self, transcript: TranscriptState) -> None:
         self._transcript = transcript
         self.read_at, self._began_at = -math.inf, monotonic()
@@ -22,7 +22,7 @@ class Meter:
 
     @property
     def is_absent(self) -> bool:
-        """Managed settings can put another status line in the place of ours."""
+        """Whether no reading comes, as when managed settings replace our status line."""
         return self.read_at == -math.inf and monotonic() - self._began_at > _FIRST_READING_TIMEOUT
 
     @property
@@ -31,7 +31,7 @@ class Meter:
         return max(used) >= NEARLY_FULL if used else not self._has_seen_reply
 
     def is_fresh(self, step_ended_at: float) -> bool:
-        """Whether it tells of the step that ended then, or will not any more."""
+        """Whether the reading includes the step that ended then, or it is too late for that."""
         has_moved = self._has_seen_reply and self._reading[1] != self._dollars_at_step
         if has_moved and self.read_at > step_ended_at:
             return True
@@ -55,8 +55,8 @@ class Meter:
             self._take_cost(at, payload.get("cost") or {}, conversation)
 
     def _take_cost(self, at: float, cost: dict[str, Any], conversation: Conversation) -> None:
-        """In older releases, the meter runs on through a /clear."""
+        """Update the conversation's cost. In older releases, the total runs on through a /clear."""
         self._reading = at, (total := cost.get("total_cost_usd", 0))
         read_at, earlier = self._reading_at_switch
         ran_on = at - cost.get("total_duration_ms", 0) / 1000 < read_at
-        conversation.cost_is(total - earlier if ran_on else total)
+        conversation.update_cost(total - earlier if ran_on else total)

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from claude_cron.claude.limits import is_usage_limit, limited_model, reset_time
+from claude_cron.claude.usage_limits import is_usage_limit, limited_model, reset_time
 
 
 def utc(text):

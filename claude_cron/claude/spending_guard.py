@@ -1,23 +1,23 @@
-"""Decides, step by step, whether the model in one TUI process may go on."""
+"""Stops the model in a TUI between two steps, before it spends credits or passes a cap."""
 
 import time
 from pathlib import Path
 from time import monotonic
 
 from claude_cron.claude.event_source import EventSource
-from claude_cron.claude.limits import reset_time
-from claude_cron.claude.settings import Hooks
+from claude_cron.claude.hook_commands import Hooks
 from claude_cron.claude.spending import overspent
 from claude_cron.claude.step_gate import StepGate
 from claude_cron.claude.transcript_state import TranscriptState
 from claude_cron.claude.turn import Turn
+from claude_cron.claude.usage_limits import reset_time
 from claude_cron.model.job import Job
 from claude_cron.system.reactor import Reactor
 
 _LOOK_INTERVAL = 0.25  # without hooks, when nothing tells us of a step
 
 
-class Budget:
+class SpendingGuard:
     def __init__(
         self, job: Job, transcript: TranscriptState, reactor: Reactor, folder: Path, on_plan: bool
     ) -> None:
@@ -34,10 +34,10 @@ class Budget:
         return self._gate.hooks() if self._gate else {}
 
     def must_end(self, source: EventSource, turn: Turn) -> bool:
-        """True if the model is about to take a step that it may not. Otherwise this lets it on."""
+        """True if the model is about to take a step that it may not. Otherwise release it."""
         facts, step_ended_at = self._transcript.facts, self._gate and self._gate.waiting_since
         if step_ended_at:
-            if self._needs_reading(source) and not source.meter.is_fresh(step_ended_at):
+            if self._needs_reading(source) and not source.status_line.is_fresh(step_ended_at):
                 return False
             goes_on = True
         elif not (self._gate or self._on_plan) or monotonic() - self._looked_at < _LOOK_INTERVAL:
@@ -51,16 +51,16 @@ class Budget:
             self.read_notice(source)
         if goes_on and overspent(self._job, self._transcript, time.time()):
             return True
-        self.let_on(source)
+        self.release_step(source)
         return False
 
-    def let_on(self, source: EventSource) -> None:
+    def release_step(self, source: EventSource) -> None:
         if self._gate and self._gate.waiting_since:
-            source.meter.step_begins()
+            source.status_line.step_begins()
             self._gate.release()
 
     def read_notice(self, source: EventSource) -> None:
-        """The screen tells of usage credits before the status line does, and also without hooks."""
+        """Look for usage credits on the screen, which shows them first and needs no hooks."""
         self._looked_at, now = monotonic(), time.time()
         if notice := source.view.credits_notice:
             resets_at = reset_time(notice, now)  # which is cut to the minute
@@ -71,7 +71,7 @@ class Budget:
             self._gate.close()
 
     def _needs_reading(self, source: EventSource) -> bool:
-        """The status line takes a moment, so a step waits for it only where it may matter."""
-        if source.meter.is_absent:
+        """Whether a step should wait for the status line, which takes a moment."""
+        if source.status_line.is_absent:
             return False
-        return self._job.max_run_cost is not None or source.meter.may_be_nearly_full
+        return self._job.max_run_cost is not None or source.status_line.may_be_nearly_full

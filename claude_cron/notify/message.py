@@ -1,0 +1,46 @@
+"""What a notification says, whichever kind of target it goes to."""
+
+import json
+from typing import Any, NamedTuple
+
+from claude_cron.model.outcome import Outcome
+from claude_cron.model.run import Run
+from claude_cron.model.state import Ending
+from claude_cron.model.target import NotifyEvent
+from claude_cron.model.text import one_line, printable
+
+
+class Message(NamedTuple):
+    event: NotifyEvent
+    title: str
+    body: str
+    fields: dict[str, Any]
+    run: Run  # gives a `file` or `run` target its folder and variables
+
+    @property
+    def json_line(self) -> bytes:
+        return json.dumps(self.fields | {"event": self.event}).encode() + b"\n"
+
+
+def about_run(run: Run, event: NotifyEvent) -> Message:
+    title = f"{run.job}: {'recovered' if event is NotifyEvent.RECOVERY else run.outcome}"
+    warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
+    if event in (NotifyEvent.RESULT, NotifyEvent.RECOVERY):
+        parts = [warnings, run.answer or run.summary or run.reason]
+    else:
+        parts = [run.reason, run.halt_message, warnings, run.answer]
+    body = printable("\n\n".join(filter(None, parts)))
+    return Message(event, one_line(title), body, run.as_json(), run)
+
+
+def about_ending(ending: Ending) -> Message:
+    title = one_line(f"{ending.job}: {'ended' if ending.is_of_loop else 'paused'}")
+    stand_in = Run(
+        job=ending.job,
+        job_key=ending.job_key,
+        workdir=ending.workdir,
+        owner=ending.owner,
+        started_at=ending.at,
+        outcome=Outcome.STOPPED,
+    )
+    return Message(NotifyEvent.ENDED, title, printable(ending.sentence), ending.as_json(), stand_in)
