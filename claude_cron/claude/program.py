@@ -6,7 +6,6 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from claude_cron.claude.screen_parser import QUIT_WORDS
 from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.model.job import Job
 
@@ -15,6 +14,7 @@ _USUAL_FOLDERS = "~/.local/bin", "~/.claude/local"  # which cron's PATH lacks
 _OUTER_SESSION = re.compile(
     r"CLAUDECODE|CLAUDE_PID|CLAUDE_CODE_(CHILD_SESSION|ENTRYPOINT|SESSION_ID|SSE_PORT|MESSAGING_\w+)"
 )
+_QUIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!", "/exit", "/quit"}
 _ONLY_FOR_PRINT = (
     "--max-budget-usd",
     "--max-turns",
@@ -107,7 +107,7 @@ def flags(job: Job, usual_mode: str | None = None) -> list[str]:
 
 def check(job: Job) -> None:
     """Refuse what cannot work in the TUI, before anything starts."""
-    if job.prompt.strip() in QUIT_WORDS:
+    if job.prompt.strip() in _QUIT_WORDS:
         raise UserError(f"Claude Code takes {job.prompt.strip()!r} as a request to quit; say more")
     use_print = "--driver print" if job.is_loop else "`driver: print`"
     if has_flag(job.claude_args, "-p", "--print", "--bg", "--background"):

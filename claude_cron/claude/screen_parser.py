@@ -84,7 +84,6 @@ UNKNOWN_DIALOG = Dialog(
     "its text is kept with the run; run `claude` in that folder to answer it",
 )
 
-QUIT_WORDS = {"exit", "quit", ":q", ":q!", ":wq", ":wq!", "/exit", "/quit"}
 UNKNOWN_COMMAND = r"Unknown (?:slash )?(?:command|skill): /?"
 SEND_AGAIN = "enter to send"  # after Claude Code has removed invisible characters
 _RULE = re.compile(r"[╭╰]?─{3,}(.*─[╮╯]?)?")

@@ -1,8 +1,10 @@
 """The command line: parse, call, print. A command's module is loaded only when it is used."""
 
+import gc
 import sys
 from importlib import import_module
 from io import TextIOWrapper
+from types import ModuleType
 
 import click
 
@@ -57,6 +59,16 @@ COMMANDS = {
 _MODULES = {name: module for group in COMMANDS.values() for name, (module, _) in group.items()}
 
 
+def _load(name: str) -> ModuleType:
+    """Most of a command's time is its imports, which leave the collector nothing to find."""
+    gc.disable()
+    try:
+        return import_module(f"claude_cron.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
@@ -69,7 +81,7 @@ class LazyGroup(click.Group):
 
             near = "".join(f"did you mean {n}? " for n in get_close_matches(cmd_name, _MODULES, 1))
             ctx.fail(f"there is no command {cmd_name!r}; {near}see claude-cron --help")
-        module = import_module(f"claude_cron.cli.{_MODULES[cmd_name]}")
+        module = _load(_MODULES[cmd_name])
         commands = (each for each in vars(module).values() if isinstance(each, click.Command))
         return next(command for command in commands if command.name == cmd_name)
 
@@ -120,6 +132,7 @@ def main() -> None:
         status = _complain(f"{error.filename or 'an operation'}: {error.strerror}", 1)
     except click.Abort:
         status = 130
+    gc.freeze()  # which spares a last, long collection at the exit
     sys.exit(status)
 
 
