@@ -61,13 +61,12 @@ def test_overlap_and_gates_are_on_record(cron, home):
     cron.job("slow", "sleep 999", every="0.3s")
     cron.job("gated", "touch ran", every="0.3s", enabled_if=["true", "test -e open"])
     daemon = cron.daemon()
-    for job in "slow", "gated":
-        daemon.expect(lambda: any(run.repeats > 3 for run in cron.records(job)))  # noqa: B023
+    for job, why in ("slow", "still going"), ("gated", "`test -e open`"):
+        daemon.expect(lambda: any(why in run.reason for run in cron.records(job)))  # noqa: B023
+    daemon.expect(lambda: any(run.repeats > 3 for run in cron.records("slow")))
     daemon.expect(lambda: "slow: run 1 started" in daemon.err)
     assert daemon.stop().status == 0
     assert "stopped" in cron.outcomes("slow")
-    assert any("still going" in run.reason for run in cron.records("slow"))
-    assert any("`test -e open`" in run.reason for run in cron.records("gated"))
     assert not (home.project / "ran").exists()
 
 

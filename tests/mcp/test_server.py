@@ -7,7 +7,7 @@ import pytest
 
 from claude_cron.model.run import Run, ToolCall
 from claude_cron.store.store import Store
-from tests.rig.api import call, say
+from tests.rig.api import call, refuse, say
 from tests.rig.tools import MANUAL, Refused, connect, over_stdio
 from tests.rig.user import eventually
 
@@ -231,6 +231,17 @@ def test_without_a_daemon_a_task_is_retried_and_its_failure_told(tools, home):
     tools.start("fails")
     report = home.project / "bash.json"
     assert '"attempt": 2' in eventually(lambda: report.exists() and report.read_text())
+
+
+def test_without_a_daemon_a_retry_that_finds_itself_signed_out_is_the_last(tools, cron, api):
+    fields = {"verify": "false", "retries": 1, "retry_delay": 0.01, "every": "1h"}
+    cron.job("j", "go", type="claude", driver="print", **fields)
+    cron.daemon().stop()
+    api.replies = [say("done")]
+    api.default = lambda _: refuse(401, "authentication_error", "no", **{"x-should-retry": "false"})
+    tools.start("j")
+    eventually(lambda: "auth" in cron.outcomes("j") and not cron.processes())
+    assert cron.outcomes("j") == ["failed", "auth"]
 
 
 def test_a_task_that_a_run_starts_gets_none_of_that_runs_secrets(tools, cron, monkeypatch):

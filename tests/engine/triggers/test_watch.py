@@ -119,5 +119,5 @@ def test_a_path_is_text_in_a_prompt(cron, home, api):
     path = home.write("project/!`touch x` {{job}}.ts", "")
     daemon.expect(lambda: api.prompts)
     assert f"\n---\n\nLook at {path} for The check in 20" in api.prompts[0]
-    assert ": add\n" in api.prompts[0]
+    assert api.prompts[0].rstrip().endswith(": add")
     assert not (home.project / "x").exists()
