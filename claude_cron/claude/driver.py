@@ -19,6 +19,7 @@ class RunTask(NamedTuple):
     folder: str
     env: Mapping[str, str]
     timeout: float
+    worktree: str = ""  # its name, if the folder is in the job's own
 
 
 class DriverStatus(NamedTuple):
@@ -55,12 +56,19 @@ class Driver(ABC):
     def run(self, task: RunTask) -> Verdict:
         """Do the work of one run."""
 
+    def follow_up(self, task: RunTask) -> Verdict | None:
+        """Have another turn in the run's conversation. None if there is none to go on with."""
+        return None
+
     def await_fire(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
         """Wait for a turn that starts without us, such as the /loop's next. True if one has."""
         return False
 
-    def follow_fire(self) -> Verdict | None:
-        """See that turn to its end. None if it was a person's own."""
+    def follow_fire(self, context: str = "") -> Verdict | None:
+        """See that turn to its end. None if it was a person's own.
+
+        If the job judges each turn, the turn has waited for this call, and gets the context.
+        """
         return None
 
     def idle(self, timeout: float, should_wake: Callable[[], bool]) -> bool:

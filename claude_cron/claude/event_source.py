@@ -20,7 +20,7 @@ from claude_cron.system.child import Child
 class EventSource:
     def __init__(self, child: Child, channel: HookChannel, keeper: ConversationKeeper) -> None:
         self.child, self.channel, self.transcript = child, channel, keeper.transcript
-        self.conversation = keeper.current
+        self.conversation, self.gate = keeper.current, channel.gate
         self.launched_at = time.time()
         self._keeper = keeper
         self._status_file = StatusFile(keeper.config, child.pid)
@@ -72,9 +72,14 @@ class EventSource:
         status = self._status_file.read(self._status_id)
         for written_at, payload in self.channel.take():
             self._take(written_at, payload)
-        self._take_status(status)
+        if not self.gate.held:
+            self._take_status(status)
         if monotonic() - self._read_at > (1 if self.state == "busy" else 0.02):
             self.read_transcript()
+
+    def let_prompt_pass(self, context: str = "") -> None:
+        if submitted := self.gate.open(context):
+            self._report(submitted)
 
     def read_transcript(self) -> None:
         self._read_at = monotonic()
@@ -124,7 +129,7 @@ class EventSource:
         elif name == "SessionStart":
             self._session_started(payload)
         elif name == "UserPromptSubmit":
-            self._report(events.Submitted(at, payload.get("prompt", "")))
+            self._submitted(events.Submitted(at, payload.get("prompt", "")))
         elif name in ("PermissionRequest", "Elicitation"):
             self._asked(payload)
         elif name == "TeammateIdle":
@@ -143,6 +148,15 @@ class EventSource:
             answer = payload.get("last_assistant_message") or ""
             error = payload.get("error", "unknown") if name == "StopFailure" else ""
             self._report(events.Stopped(at, answer, agents, shells, error, teammates))
+            if self.has_schedule and not kinds:
+                self.gate.close()
+
+    def _submitted(self, event: events.Submitted) -> None:
+        if self.gate.admits(event):
+            self._report(event)
+        else:  # it is as if that turn had not begun, so the one before it can end
+            self.status = events.Status(event.at, "idle")
+            self._report(self.status)
 
     def _session_started(self, payload: dict[str, Any]) -> None:
         conversation = self._follow(payload["session_id"])

@@ -11,6 +11,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from claude_cron.claude.fire_gate import FireGate
 from claude_cron.claude.hook_commands import (
     HookFolder,
     Hooks,
@@ -43,13 +44,16 @@ _REFUSALS: dict[str, dict[str, Any]] = {
 
 
 class HookChannel:
-    def __init__(self, reactor: Reactor, folder: Path) -> None:
+    def __init__(self, reactor: Reactor, folder: Path, holds_fires: bool) -> None:
         self.folder, self._files = folder, HookFolder(reactor, folder, self._read)
+        self.gate = FireGate(folder, holds_fires)
         self._names = b""
         self._report = f"cat >{self._files.quoted()}/$$ && {self._files.announce('$$')}"
 
     def hooks(self, ask_timeout: float, await_tools: bool) -> Hooks:
         hooks = {event: [command_hook(f"{self._report}; exit 0")] for event in _REPORTED}
+        if self.gate.is_in_use:
+            hooks["UserPromptSubmit"] = [self.gate.hook(self._report)]
         wait = f"[ -e {self._files.quoted(f'../{ATTENDED}')} ] && sleep {ask_timeout:f}; "
         for event, refusal in _REFUSALS.items():
             command = f"{self._report}; {wait}echo {quote(hook_output(event, **refusal))}"

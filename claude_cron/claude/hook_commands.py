@@ -11,6 +11,8 @@ from typing import Any
 from claude_cron.system.reactor import Reactor
 
 Hooks = dict[str, list[dict[str, Any]]]  # the `hooks` setting, by event
+# Of a context over 10,000 UTF-16 units, the model gets only a preview. The limit is for each hook.
+LONGEST_CONTEXT = 9_900
 
 
 def command_hook(command: str, matcher: str = "", **options: float) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from claude_cron.claude.conversation_keeper import ConversationKeeper
 from claude_cron.claude.driver import RunTask
 from claude_cron.claude.event_source import EventSource
 from claude_cron.claude.host import Host
+from claude_cron.claude.isolation import where_to_start
 from claude_cron.claude.prompts import Prompt, asks_for_loop, split_for_launch
 from claude_cron.claude.resuming import LEAVE_WORKTREE
 from claude_cron.claude.session import Session
@@ -31,20 +32,24 @@ class Launcher:
         self.is_metered = job.mode is not Mode.RESTART or any(caps)
         if job.max_run_cost and (why := self.settings.why_no_meter()):
             raise UserError(f"{job.spell('max_run_cost')} cannot be kept, as {why}")
+        self._holds_fires = self.may_loop and job.judges_each_turn
+        if self._holds_fires and (why := self.settings.why_no_hooks()):
+            raise UserError(f"a /loop cannot wait for each check, as {why}")
 
     def start(self, task: RunTask, prompt: Prompt) -> Session:
         """Start a process with its first prompt, which may be a reset instead of the task's."""
         job, host, transcript = self._job, self._host, self._conversations.transcript
         self.settings.files.reload(task.folder)
         env = program.environment(task.env, self.may_loop, job.use_credits)
-        flags = self._open_conversation(prompt)
+        folder, isolation = where_to_start(job, task, self.settings.files, host.log)
+        flags = [*self._open_conversation(prompt), *isolation]
         self._conversations.note_sent(prompt.text)
         transcript.first_reply_at = 0
         if self.may_loop:
             transcript.loop.read_folder_tasks(task.folder, job.prompt)
         arguments, piped = split_for_launch(prompt)
         on_plan = payer.may_be_the_plan(env, self.settings.files)
-        hooks = SessionHooks(job, host, task, transcript, on_plan)
+        hooks = SessionHooks(job, host, task, transcript, on_plan, self._holds_fires)
         channel = hooks.channel
         try:
             hooks.context.offer(prompt.context)
@@ -53,8 +58,8 @@ class Launcher:
             child = Child(
                 host.reactor,
                 [self._program, *settings, *flags, *arguments],
-                cwd=task.folder,
-                env=env | hooks.servers.env | {"VISUAL": str(editor), "PWD": task.folder},
+                cwd=folder,
+                env=env | hooks.servers.env | {"VISUAL": str(editor), "PWD": folder},
                 stdin=channel.write("prompt", piped) if piped else None,
                 viewer=self._viewer,
             )

@@ -11,6 +11,7 @@ from claude_cron.claude.conversation_keeper import ConversationKeeper
 from claude_cron.claude.driver import Driver, RunTask
 from claude_cron.claude.hook_commands import Hooks
 from claude_cron.claude.host import Host
+from claude_cron.claude.isolation import where_to_start
 from claude_cron.claude.mcp_servers import NeededServers
 from claude_cron.claude.prompt_context import PromptContext
 from claude_cron.claude.prompts import asks_for_loop, slash_command, split_for_launch
@@ -39,10 +40,31 @@ class PrintDriver(Driver):
         config = program.config_dir(host.env)
         self._conversations = ConversationKeeper(host, config, self._transcript)
         self._result: dict[str, Any] = {}  # the message that closes the stream
+        self._earlier_cost = 0.0  # of the run's turns that are over
         self._gate: StepGate | None = None
         self._overspent: Verdict | None = None
 
     def run(self, task: RunTask) -> Verdict:
+        return self._turn(task, self._conversations.begin(self._job))
+
+    def follow_up(self, task: RunTask) -> Verdict | None:
+        self._read_transcript()
+        if not (conversation := self._conversations.resumable):
+            return None
+        self._count_cost()
+        overspent = spending.overspent(self._job, self._transcript, time.time())
+        is_named = program.names_conversation(self._job)
+        return overspent or self._turn(task, [] if is_named else [f"--resume={conversation.id}"])
+
+    def finish(self, run: Run, verdict: Verdict) -> None:
+        self._read_transcript()
+        self._count_cost()
+        self._earlier_cost = 0
+        self._conversations.record_usage(run)
+        self._conversations.leave()
+        self._conversations.release_left()
+
+    def _turn(self, task: RunTask, conversation: list[str]) -> Verdict:
         job, host, transcript = self._job, self._host, self._transcript
         transcript.facts, self._result, self._overspent = TurnFacts(), {}, None
         transcript.surroundings.start_afresh()
@@ -59,7 +81,9 @@ class PrintDriver(Driver):
             if not job.use_credits and not payer.other_payer(env, self._settings.files):
                 self._gate = StepGate(host.reactor, host.scratch / "steps", self._step_waits)
                 hooks.append(stack.enter_context(closing(self._gate)).hooks())
-            judged = self._stream(self._command(hooks), task._replace(env=env | servers.env))
+            folder, isolation = where_to_start(job, task, self._settings.files, host.log)
+            command = [*self._command(hooks), *conversation, *isolation, *FLAGS]
+            judged = self._stream(command, task._replace(folder=folder, env=env | servers.env))
             judged = servers.check(judged, transcript)
         judged = spending.with_credits(judged, job, transcript, time.time())
         if judged.finished:
@@ -68,21 +92,22 @@ class PrintDriver(Driver):
                 host.log.warn(verdict.DROPPED_WAKEUP)
         return judged._replace(folder=transcript.folder_worked_in(task.folder))
 
-    def finish(self, run: Run, verdict: Verdict) -> None:
-        self._read_transcript()
-        self._transcript.cost = self._result.get("total_cost_usd", self._transcript.cost)
+    def _count_cost(self) -> None:
+        """A release that writes its total to the transcript counts on from it on a resume."""
+        if (total := self._result.get("total_cost_usd")) is not None:
+            conversation = self._conversations.current
+            is_cumulative = conversation and conversation.cost
+            self._earlier_cost = total + (0 if is_cumulative else self._earlier_cost)
+            self._transcript.cost = self._earlier_cost
         self._result = {}
-        self._conversations.record_usage(run)
-        self._conversations.leave()
-        self._conversations.release_left()
 
     def _command(self, hooks: list[Hooks]) -> list[str]:
         job = self._job
         command = [self._program, *self._settings.for_print(self._host.scratch, hooks)]
         command += program.flags(job)
         if job.max_run_cost:
-            command.append(f"--max-budget-usd={job.max_run_cost}")
-        return [*command, *self._conversations.begin(job), *FLAGS]
+            command.append(f"--max-budget-usd={job.max_run_cost - self._earlier_cost}")
+        return command
 
     def _step_waits(self) -> None:
         self._host.reactor.after(_STREAM_DELAY, self._before_next_step)

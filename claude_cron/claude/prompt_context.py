@@ -7,13 +7,10 @@ import re
 from pathlib import Path
 from shlex import quote
 
-from claude_cron.claude.hook_commands import Hooks, command_hook, hook_output
+from claude_cron.claude.hook_commands import LONGEST_CONTEXT, Hooks, command_hook, hook_output
 from claude_cron.claude.host import Log
 from claude_cron.claude.prompts import Prompt, slash_command
 from claude_cron.claude.settings import Settings
-
-# Of a context over 10,000 UTF-16 units, the model gets only a preview. The limit is for each hook.
-LONGEST_PART = 9_900
 
 
 class PromptContext:
@@ -58,7 +55,7 @@ class PromptContext:
 
 def _split(text: str) -> list[str]:
     """Cut the text into parts that each fit one hook, at the end of a line where there is one."""
-    size = LONGEST_PART // 2 if max(text, default="") > "\uffff" else LONGEST_PART
+    size = LONGEST_CONTEXT // 2 if max(text, default="") > "\uffff" else LONGEST_CONTEXT
     parts = re.findall(rf"(?s).{{1,{size}}}(?:\n|\Z)|.{{{size}}}", text)
     if len(parts) == 1:
         return parts

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from claude_cron.claude.program import config_dir
-from claude_cron.claude.repository import checkout_root
 from claude_cron.model.job import Job
+from claude_cron.workspace.checkouts import checkout_root
 
 RESETS = CLEAR, COMPACT = "/clear", "/compact"
 LONGEST_ARGUMENT = 100_000  # bytes; Linux starts no program with much more in one

@@ -48,6 +48,8 @@ class Session:
         self._keyboard = Keyboard(host.reactor, source, prompt)
         self._opened_at = self._redraw_asked_at = monotonic()
         source.resetting = prompt == COMPACT
+        if source.resetting:  # the conversation may bring a /loop back
+            source.gate.close()
 
     @property
     def alive(self) -> bool:
@@ -58,13 +60,20 @@ class Session:
         """Whether a turn is under way that has not been followed yet."""
         source = self.source
         source.poll()
-        if any(isinstance(event, events.Submitted) for event in source.queue):
+        if source.gate.held or any(isinstance(each, events.Submitted) for each in source.queue):
             return True
         was_busy = any(isinstance(e, events.Status) and e.state == "busy" for e in source.queue)
         if (was_busy and not source.has_hooks) or source.is_busy:
             return True
         source.queue.clear()
         return False
+
+    @property
+    def has_waiting_fire(self) -> bool:
+        """Whether a turn has come to the closed gate, and no person has typed it."""
+        gate = self.source.gate
+        is_untyped = self._viewer.typed_at < gate.closed_at
+        return gate.is_closed and is_untyped and self.alive and self.is_working
 
     def wait_for_work(self, timeout: float, should_wake: Callable[[], bool] = never) -> bool:
         """True as soon as Claude starts a turn by itself, or dies."""
@@ -172,6 +181,8 @@ class Session:
             is_in_box = self._keyboard.put(text)
             if self.alive and self.is_working:
                 return Typing.OVERTAKEN
+            if text not in RESETS:
+                self.source.let_prompt_pass()
             if not (is_in_box and self._keyboard.submit(text)):
                 return Typing.IGNORED
             self._keyboard.restore_draft()

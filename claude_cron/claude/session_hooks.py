@@ -12,10 +12,16 @@ from claude_cron.model.job import Job
 
 class SessionHooks:
     def __init__(
-        self, job: Job, host: Host, task: RunTask, transcript: TranscriptState, on_plan: bool
+        self,
+        job: Job,
+        host: Host,
+        task: RunTask,
+        transcript: TranscriptState,
+        on_plan: bool,
+        holds_fires: bool,
     ) -> None:
         self.servers = NeededServers(job, host, task)
-        self.channel = HookChannel(host.reactor, host.scratch / FOLDER)
+        self.channel = HookChannel(host.reactor, host.scratch / FOLDER, holds_fires)
         self.guard = SpendingGuard(
             job, transcript, host.reactor, self.channel.folder / "steps", on_plan
         )

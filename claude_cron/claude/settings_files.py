@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.claude.program import config_dir, find_claude, has_flag, split_flag
-from claude_cron.claude.repository import checkout_root, main_checkout
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
+from claude_cron.workspace.checkouts import checkout_root, main_checkout
 
 Layer = dict[str, Any]
 MANAGED_FOLDER = Path(

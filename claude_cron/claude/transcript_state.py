@@ -9,7 +9,6 @@ from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.inner_loop import InnerLoop
 from claude_cron.claude.ownership import is_typed
 from claude_cron.claude.program import version_numbers
-from claude_cron.claude.repository import counterpart
 from claude_cron.claude.rows import Row, blocks_of, text_of, timestamp
 from claude_cron.claude.screen_parser import UNKNOWN_COMMAND
 from claude_cron.claude.surroundings import Surroundings
@@ -17,6 +16,7 @@ from claude_cron.claude.turn_facts import ApiError, Denial, TurnFacts
 from claude_cron.model.run import CallResult, Run, ToolCall, Usage
 from claude_cron.model.text import one_line, printable
 from claude_cron.model.times import format_duration
+from claude_cron.workspace.checkouts import counterpart
 
 _USAGE_KEYS = "input", "output", "cache_read_input", "cache_creation_input"
 _LOCAL_OUTPUT = re.compile(r"<local-command-std(out|err)>(.*)</local-command-std", re.DOTALL)

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.claude.program import has_flag
-from claude_cron.claude.repository import checkout_root, main_checkout
 from claude_cron.claude.settings_files import SettingsFiles, read_json, section
 from claude_cron.model.job import Job
 from claude_cron.model.options import DriverName, JobType
+from claude_cron.workspace.checkouts import checkout_root, main_checkout
 
 
 def read_state(env: Mapping[str, str]) -> dict[str, Any]:

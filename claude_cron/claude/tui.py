@@ -86,9 +86,18 @@ class Tui:
         self.transcript.facts = TurnFacts()
         return self._session.wait_for_work(timeout, should_wake)
 
-    def follow(self) -> Verdict:
+    def follow(self, context: str = "") -> Verdict:
         """Follow a turn that has started without us to its end."""
+        assert self._session
+        self._session.source.let_prompt_pass(context)
         return self._follow(None)
+
+    def end_if_fire_waits(self) -> bool:
+        """A fire that nobody would judge must not run, and only the process's end withdraws it."""
+        if waits := bool(self._session and self._session.has_waiting_fire):
+            self._host.log.trace("a fire of the loop is in the way; starting a new process")
+            self.end_process()
+        return waits
 
     def will_continue(self) -> bool:
         """Whether Claude Code means to go on by itself when the usage limit resets."""
@@ -148,6 +157,8 @@ class Tui:
         while (session := self._session) and session.alive:
             session.wait_for_keyboard(self._job.ask_timeout)
             if not session.wait_for_work(self._read_by - monotonic()) or not session.alive:
+                break
+            if self.end_if_fire_waits():
                 break
             self.transcript.facts = TurnFacts()
             self.follow()

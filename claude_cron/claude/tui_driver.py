@@ -61,12 +61,20 @@ class TuiDriver(Driver):
         with self._tui.working_on(task):
             return self._take_up_work() or self._start_work(task.prompt)
 
+    def follow_up(self, task: RunTask) -> Verdict | None:
+        if not self._tui.can_resume:
+            return None
+        with self._tui.working_on(task):
+            return self._stop_if_overspent() or self._send(task.prompt)
+
     def await_fire(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
+        if self._job.judges_each_turn and self._state is SessionState.USED:
+            self._reset_if_too_large()
         return self._tui.wait_for_work(timeout, should_wake)
 
-    def follow_fire(self) -> Verdict | None:
+    def follow_fire(self, context: str = "") -> Verdict | None:
         self._observe(SessionEvent.CONTEXT_GREW)
-        verdict = self._tui.follow()
+        verdict = self._tui.follow(context)
         if self._transcript.facts.is_persons:
             return None
         return self._before_next_fire(verdict) if verdict.finished else verdict
@@ -76,7 +84,7 @@ class TuiDriver(Driver):
             return self._tui.wait_for_work(timeout, should_wake)
         if self._state is SessionState.USED:
             self._reset_if_too_large()
-        if self.await_fire(timeout, should_wake):
+        if self.await_fire(timeout, should_wake) and not self._tui.end_if_fire_waits():
             self.follow_fire()
         return False
 
@@ -135,6 +143,7 @@ class TuiDriver(Driver):
     def _start_work(self, prompt: Prompt) -> Verdict:
         if self._state is SessionState.DISCARDED:
             self._drop_conversation()
+        self._tui.end_if_fire_waits()
         if self._loop.started and self._tui.pid:
             self._check_loop()
         self._tui.restore_surroundings()
@@ -157,7 +166,8 @@ class TuiDriver(Driver):
                 self._tui.end_process()
         if verdict.outcome is Outcome.LIMITED and not self._loop.alive:
             self._observe(SessionEvent.CUT_OFF if facts.worked else SessionEvent.CONTEXT_GREW)
-            if self._tui.will_continue():
+            # In a worktree, the work must not go on before the next run has taken stock.
+            if not self._job.worktree and self._tui.will_continue():
                 self._observe(SessionEvent.WILL_CONTINUE)
                 self._continues_by = (verdict.resets_at or time.time()) + OWN_CONTINUE_TIMEOUT
             return verdict
@@ -167,7 +177,8 @@ class TuiDriver(Driver):
     def _before_next_fire(self, verdict: Verdict) -> Verdict:
         if self._is_looping and (overspent := self._stop_if_overspent()):
             return overspent._replace(answer=verdict.answer, folder=verdict.folder)
-        self._reset_if_too_large()
+        if not self._job.judges_each_turn:  # or else a fix may need the context first
+            self._reset_if_too_large()
         return verdict
 
     def _stop_if_overspent(self) -> Verdict | None:

@@ -51,6 +51,12 @@ COMMANDS = {
         "logs": ("history", "Show an account of a run."),
         "resume": ("history", "Reopen a run's conversation in Claude Code."),
     },
+    "Work on a repository": {
+        "review": ("review", "List the work that was kept, and the work that was set aside."),
+        "diff": ("review", "Show what one run has changed."),
+        "reject": ("review", "Take a run's work off the job's branch."),
+        "accept": ("review", "Bring the job's branch into its base branch."),
+    },
     "Setting up": {
         "doctor": ("doctor", "Check that the jobs can run, and say what to fix."),
         "completion": ("completion", "Print the completion script for bash, zsh or fish."),

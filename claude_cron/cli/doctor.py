@@ -6,12 +6,15 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import click
 
-from claude_cron.cli.common import base_option, json_option, open_store, optional_job_argument, say
+from claude_cron.cli.common import base_option, complete_job, json_option, open_store, say
+from claude_cron.cli.loops import flag_for, typed_options
 from claude_cron.cli.status import current_overview
 from claude_cron.engine.checks import JobChecker
+from claude_cron.model.errors import UserError
 from claude_cron.model.loop import LoopSpec
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.text import count, one_line
@@ -23,20 +26,30 @@ from claude_cron.views.style import paint
 
 _COLOURED_AS = {Level.OK: Outcome.OK, Level.WARNING: Outcome.DENIED, Level.FAILED: Outcome.FAILED}
 _MOST_NAMED = 3
+_LOOP_FLAGS = "name", "worktree", "setup", "verify", "tasks", "maximize", "minimize"
 
 
 @click.command()
-@optional_job_argument
+@click.argument("job_name", metavar="[JOB]", required=False, shell_complete=complete_job)
 @json_option
 @base_option
-def doctor(name: str | None, as_json: bool, base: Path) -> int:
+def doctor(job_name: str | None, as_json: bool, base: Path, **flags: Any) -> int:
     """Check that the jobs can run, without calling a model or sending anything.
 
-    Each failure comes with its fix, and makes the exit status 1.
+    Each failure comes with its fix, and makes the exit status 1. Given a loop's flags, it checks
+    such a loop in this folder instead:
+
+    \b
+      claude-cron doctor --worktree --verify "pytest -q"
     """
+    loop = LoopSpec("run", os.getcwd(), "", typed_options(flags))
+    if job_name and loop.options:
+        raise UserError("those flags describe a loop; a job is checked as its file has it")
+    for _, conflict in loop.job().conflicts():
+        raise UserError(conflict)
     findings: dict[Finding, list[str]] = defaultdict(list)
     try:
-        for finding, job in _examine(base, name):
+        for finding, job in _examine(base, job_name, loop):
             findings[finding] += [job] if job else []
     except Stop:
         raise click.Abort from None
@@ -51,9 +64,12 @@ def doctor(name: str | None, as_json: bool, base: Path) -> int:
     return 1 if failures else 0
 
 
-def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None]]:
+doctor.params[1:1] = [flag_for(key) for key in _LOOP_FLAGS]
+
+
+def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Finding, str | None]]:
     """Each finding, with the job that it is about."""
-    files = [JobFiles(base).get(name)] if name else list(JobFiles(base))
+    files = [JobFiles(base).get(name)] if name else [] if loop.options else list(JobFiles(base))
     overview, checkup, needs_daemon = current_overview(base), Checkup(base), False
     halts = {view.name: view.why_halted for view in overview.jobs}
     with open_store(base) as store:
@@ -76,7 +92,7 @@ def _examine(base: Path, name: str | None) -> Iterator[tuple[Finding, str | None
             found += checkup.examine(file.job)
         yield from ((finding, file.name) for finding in found)
     if not files:  # a loop in this folder, then, though the user may have another in mind
-        for finding in checkup.examine(LoopSpec("run", os.getcwd(), "", {}).job()):
+        for finding in checkup.examine(loop.job()):
             untrusted = finding.check == "folder" and finding.level is Level.FAILED
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
     if overview.daemon:

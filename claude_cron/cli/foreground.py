@@ -1,5 +1,6 @@
 """Runs a job in this process: once, or as a loop."""
 
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -47,6 +48,7 @@ def run_loop(
         halt = source.state.halt
         assert halt
         process.recorder.note(f"{_in_words(totals)} · {halt.reason}")
+        _point_to_review(job, totals, process)
         return totals.last.outcome.exit_status if totals.last and not halt.cause.is_stop else 0
 
 
@@ -68,13 +70,12 @@ def run_once(job: Job, base: Path, output: Output, spec: LoopSpec | None = None)
             Inbox(base).wake_daemon()  # another job may follow this one
         if run.outcome is Outcome.SKIPPED:
             process.display.ended(run)
+        _point_to_review(job, totals, process)
         return (totals.last or run).outcome.exit_status
 
 
 def dry_run(job: Job, base: Path) -> dict[str, str]:
     """The command and the prompt that a run would have."""
-    import shlex
-
     process = WorkerProcess(base, job.key, Reactor(), Display())
     with closing(Runner(job, process)) as runner:
         command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.open_driver().command)}"
@@ -93,6 +94,7 @@ def _started(job: Job, base: Path, output: Output) -> Iterator[tuple[Runner, Wor
         closing(Runner(job, process)) as runner,
     ):
         runner.open_driver()  # so that a missing `claude` is an error, and not a failed run
+        runner.open_work()
         check_writable(base)
         if job.is_loop and (problems := targets.check(job, base)):
             raise UserError(problems[0])
@@ -108,6 +110,11 @@ def _announce(what: str, runner: Runner, process: WorkerProcess) -> None:
         files = SettingsFiles.of(job, env)
         terms = [other_payer(env, files), describe_mode(job, files)]
     process.recorder.note(" · ".join(filter(None, [what, *terms, f"in {job.workdir}"])))
+
+
+def _point_to_review(job: Job, totals: WorkerTotals, process: WorkerProcess) -> None:
+    if totals.has_work:
+        process.recorder.note(f"`claude-cron review {shlex.quote(job.name)}` shows its work")
 
 
 def _in_words(totals: WorkerTotals) -> str:

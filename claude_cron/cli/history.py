@@ -44,9 +44,12 @@ def history(job: str | None, limit: int, as_json: bool, base: Path) -> None:
             for run in store.history.latest(limit, of):
                 click.echo(json.dumps(run.as_json()))
         elif runs := list(store.history.latest(limit, of)):
+            header = ["ID", "JOB", "STARTED", "TOOK", "OUTCOME", "TOKENS", "CHANGES", "RESULT"]
+            if not any(run.changes_in_words for run in runs):
+                header.remove("CHANGES")
             print_table(
-                ["ID", "JOB", "STARTED", "TOOK", "OUTCOME", "TOKENS", "RESULT"],
-                [_row(run) for run in runs],
+                header,
+                [[cells[key] for key in header] for cells in map(_cells, runs)],
                 lambda y, x, text: paint(text, runs[y].outcome) if x == 4 else text,
             )
             _tell_warnings(runs)
@@ -67,21 +70,22 @@ def _tell_warnings(runs: list[Run]) -> None:
         click.echo(f"ID {latest}{others}: {line}")
 
 
-def _row(run: Run) -> list[str]:
+def _cells(run: Run) -> dict[str, str]:
     outcome: str = run.outcome
     if run.repeats > 1:
         outcome += f" ×{run.repeats}"
     if run.late:
         outcome += " (late)"
-    return [
-        str(run.id),
-        one_line(run.job),
-        format_moment(run.started_at, time.time()),
-        format_duration(run.duration_s),
-        outcome,
-        f"{run.tokens:,}",
-        one_line(gist(run), 80),
-    ]
+    return {
+        "ID": str(run.id),
+        "JOB": one_line(run.job),
+        "STARTED": format_moment(run.started_at, time.time()),
+        "TOOK": format_duration(run.duration_s),
+        "OUTCOME": outcome,
+        "TOKENS": f"{run.tokens:,}",
+        "CHANGES": run.changes_in_words or "-",
+        "RESULT": one_line(gist(run), 80),
+    }
 
 
 @click.command()

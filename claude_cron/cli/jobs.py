@@ -71,6 +71,12 @@ def remove_job(name: str, base: Path) -> None:
     (files := JobFiles(base)).get(name)  # before a mistyped --base-dir gets a history
     with open_store(base) as store:
         kept, changes = Control(store).remove(name, among=files)
+        if rows := [
+            row for row in store.workplaces.all() if row.job_key == name and row.repository
+        ]:
+            from claude_cron.cli.review import tidy_after_removal
+
+            changes += tidy_after_removal(rows, base)
     for line in f"Removed {name}; its file is now {kept}", *changes:
         say(line)
 

@@ -60,7 +60,7 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
             metavar="FILE",
             help="Read the prompt there, for each run; - is stdin.",
         ),
-        *(_flag(key) for key, option in OPTIONS.items() if scope in option.scope),
+        *(flag_for(key) for key, option in OPTIONS.items() if scope in option.scope),
     ]
     if scope is not Scope.RUN:
         about = "Run in the background, and outlive this terminal."
@@ -73,7 +73,7 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
     return version(verbose_option(json_option(base_option(command))))
 
 
-def _flag(key: str) -> click.Option:
+def flag_for(key: str) -> click.Option:
     parser, help, _ = OPTIONS[key]
     if parser is parsers.FLAG:
         return click.Option([flag_name(key)], is_flag=True, help=help)
@@ -84,6 +84,12 @@ def _flag(key: str) -> click.Option:
         multiple=parser.repeatable,
         help=help,
     )
+
+
+def typed_options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as a LoopSpec has them."""
+    given = {key: value for key, value in flags.items() if value}
+    return given | {key: list(value) for key, value in given.items() if isinstance(value, tuple)}
 
 
 class _Words:
@@ -108,8 +114,7 @@ class _Words:
 
 
 def _spec(command: str, words: _Words, prompt_file: str | None, flags: dict[str, Any]) -> LoopSpec:
-    options = {key: value for key, value in flags.items() if value}
-    options |= {key: list(value) for key, value in options.items() if isinstance(value, tuple)}
+    options = typed_options(flags)
     if command != "run":
         options["every"] = words.take("INTERVAL", parsers.PERIOD, "Interval, such as 30m")
     if prompt_file:

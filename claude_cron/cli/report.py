@@ -6,6 +6,7 @@ import textwrap
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -22,11 +23,16 @@ from claude_cron.model.errors import UserError
 from claude_cron.model.run import Run
 from claude_cron.model.text import count, one_line, printable
 from claude_cron.model.times import format_duration, format_moment, parse_duration, parse_moment
+from claude_cron.store.store import Store
 from claude_cron.system.files import open_private
 from claude_cron.views.report import tables
 from claude_cron.views.report.figures import Report
 from claude_cron.views.status import read_overview
 from claude_cron.views.style import headline, paint, spending
+
+if TYPE_CHECKING:  # slow to import, and needed only where a job has worked on files
+    from claude_cron.model.task_list import TaskList
+    from claude_cron.views.report.work import JobWork
 
 MOST_SETBACKS, MOST_ANSWERS, MOST_LINES, LONGEST_ANSWER = 30, 3, 20, 2000
 
@@ -53,19 +59,35 @@ def report(since: str, job: str | None, page: Path | None, as_json: bool, base: 
     start = _start(since, now := time.time())
     with open_store(base) as store:
         notices, of = read_overview(store, now).notices(now), runs_named(store, job)
+        task_lists = _look_at_workplaces(store, start)
         runs, endings = store.history.since(start, of), store.endings.since(start, of)
-    account = Report(runs, endings, start, now, notices)
-    if page:
-        from claude_cron.views.report.page import render
+        account, work = Report(runs, endings, start, now, notices), []
+        if task_lists or any(run.changes_in_words for run in runs):
+            from claude_cron.views.report.work import work_by_job
 
-        content = render(account).encode()
-        with open(open_private(page, os.O_WRONLY | os.O_TRUNC), "wb") as file:
-            file.write(content)
-        say(f"Wrote {page}", err=True)
+            work = work_by_job(store, runs, task_lists)
+        if page:
+            from claude_cron.views.report.page import render
+
+            content = render(account, work, store).encode()
+            with open(open_private(page, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+                file.write(content)
+            say(f"Wrote {page}", err=True)
     if as_json:
-        click.echo(json.dumps(account.as_json()))
+        click.echo(json.dumps(account.as_json() | {"work": [each.as_json() for each in work]}))
     elif not page:
-        _tell(account, job)
+        _tell(account, work, job)
+
+
+def _look_at_workplaces(store: Store, since: float) -> dict[str, "TaskList"]:
+    """Settle the work of runs that were cut off. Returns the task lists, by job key."""
+    if not (rows := [row for row in store.workplaces.all() if row.used_at >= since - 86400]):
+        return {}
+    from claude_cron.cli.helper_process import open_process
+    from claude_cron.engine.work.review import current_task_lists
+
+    with open_process(store.base) as process:
+        return current_task_lists(rows, process)
 
 
 def _start(since: str, now: float) -> float:
@@ -80,7 +102,7 @@ def _start(since: str, now: float) -> float:
     return max(start, 0)
 
 
-def _tell(account: Report, job: str | None) -> None:
+def _tell(account: Report, work: list["JobWork"], job: str | None) -> None:
     total, since = account.total, format_moment(account.since, account.until)
     if account.jobs:
         runs = f"{count(len(total.runs), 'run')} in {format_duration(total.duration_s)}"
@@ -96,6 +118,7 @@ def _tell(account: Report, job: str | None) -> None:
     _tell_table(tables.setback_table(account, MOST_SETBACKS))
     _tell_table(tables.warning_table(account, MOST_SETBACKS))
     _tell_table(tables.job_table(account))
+    _tell_work([each for each in work if each.work[0].repository or each.tasks])
     _tell_table(tables.tool_table(account))
     if total.answered:
         click.echo("\nAnswers")
@@ -103,6 +126,20 @@ def _tell(account: Report, job: str | None) -> None:
         for run in (answered := totals.answered)[-MOST_ANSWERS:][::-1]:
             _tell_answer(run, account.until)
         _tell_left_out(len(answered) - MOST_ANSWERS, f"earlier from {one_line(name)}")
+
+
+def _tell_work(jobs: list["JobWork"]) -> None:
+    if not jobs:
+        return
+    from claude_cron.views.review import flag_lines, task_lines
+
+    click.echo("\nWork, which `claude-cron review` lists")
+    for each in jobs:
+        lines = [
+            *flag_lines(each.work)[-MOST_SETBACKS:],
+            *(task_lines(each.tasks) if each.tasks else []),
+        ]
+        say("\n    ".join([f"{one_line(each.job)}: {each.in_words}", *lines]))
 
 
 def _tell_table(table: tables.Table) -> None:

@@ -40,7 +40,8 @@ def as_job(registry: Registry, task: Json) -> Conversion:
         body = body.replace("!`", "! `")
         notes.append("a space was put into each !` of the prompt, where a job would run a command")
     if task.get("useWorktree"):
-        notes.append("it ran in a worktree, and the job works in the folder itself")
+        fields["worktree"] = True
+        notes.append("its runs share one worktree, whose work `claude-cron review` shows")
     if "schedule" in header and not fields["schedule"]:
         notes.append("the `schedule` in its SKILL.md was left out, as the app ignores it")
     given = {name: value for name, value in fields.items() if value}

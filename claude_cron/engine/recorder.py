@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from claude_cron.engine.display import Display
 from claude_cron.model.errors import UserError
@@ -19,6 +20,9 @@ from claude_cron.notify.launcher import SenderLauncher
 from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.run_log import LineKind
 from claude_cron.store.store import Store
+
+if TYPE_CHECKING:
+    from claude_cron.model.work import Work
 
 _PROMPT_KEPT, _OUTPUT_KEPT = 20_000, 1_000_000
 
@@ -50,6 +54,10 @@ class Recorder:
         if new := set(secrets) - self._hidden:
             self._hidden |= new
             self.redact = Redactor(self._hidden)
+
+    @property
+    def secrets(self) -> set[str]:
+        return self._hidden
 
     def begin(self, run: Run, job: Job) -> None:
         """Open the run's record, unless that has been done."""
@@ -89,6 +97,8 @@ class Recorder:
         run.reason = self.redact(verdict.reason)
         with self.storing():
             with store.transaction():
+                if run is self._run and run.id:  # it had begun before it found that out
+                    store.deliveries.expect(run.id, [])
                 record = store.queue.skip(run, verdict.cause, run.reason)
                 store.trigger_marks.note_gated(job.key, now)
                 may_be_recovery = run.cause is Cause.UNCHANGED and record.repeats == 1
@@ -98,6 +108,7 @@ class Recorder:
                     ping = Target(TargetKind.HEARTBEAT, job.heartbeat)
                     store.deliveries.add(record, NotifyEvent.RESULT, ping, now)
             self._sender.start()
+        self._run = None
         self.trace(f"skipped: {run.reason}")
 
     def save_ended(self) -> None:
@@ -111,6 +122,12 @@ class Recorder:
         except UserError as error:
             self.note(f"nobody will be told of this run: {error}")
             return targets.of_job(replace(job, notify=()), self._store.base)
+
+    def work(self, work: "Work", patch: str) -> None:
+        work.summary, work.reason = self.redact(work.summary), self.redact(work.reason)
+        work.flags = list(map(self.redact, work.flags))
+        with self.storing():
+            self._store.work.save(work, self.redact.only_if_found(patch))
 
     def prompt(self, text: str) -> None:
         cut = f"… ({len(text):,} characters)" if len(text) > _PROMPT_KEPT else ""

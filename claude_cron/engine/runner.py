@@ -1,30 +1,31 @@
-"""The steps of a run: prepare, drive, verify and wind up. worker.py takes them in order."""
+"""The steps of a run: prepare, enter, drive, verify and wind up. worker.py takes them in order."""
 
+import math
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from claude_cron.claude.driver import Driver, DriverStatus, Release, RunTask
-from claude_cron.claude.host import Host
 from claude_cron.claude.prompts import Prompt
-from claude_cron.engine.limits import has_daily_cap
-from claude_cron.engine.process import LeasedTranscripts, WorkerProcess
+from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.steps import gates, prompt, run_variables
-from claude_cron.engine.steps.own_files import with_own_files_denied
-from claude_cron.engine.steps.verify import with_check
+from claude_cron.engine.steps.drivers import make_driver
+from claude_cron.engine.steps.later_turns import with_fix
+from claude_cron.engine.work.supervisor import Judgement, Supervisor, supervisor_for
 from claude_cron.model import variables
 from claude_cron.model.conversation import SavedConversation
+from claude_cron.model.decisions import Progress
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
 from claude_cron.model.lineage import without_lineage
-from claude_cron.model.options import DriverName, JobType, Mode
+from claude_cron.model.options import JobType, Mode
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.run import Run
-from claude_cron.model.text import ending, one_line
 from claude_cron.store.probes import ProbeOutput
 from claude_cron.store.secrets import read_secrets, sensitive_values
+from claude_cron.system.child_env import without_location
 from claude_cron.system.command import Shell
 from claude_cron.system.processes import ProcessTree
 
@@ -37,8 +38,14 @@ class RunContext:
     folder: str  # where it works; Claude may move on from the job's own
     env: Mapping[str, str] = field(default_factory=dict)  # empty until it is prepared
     variables: Mapping[str, str] = field(default_factory=dict)
+    deadline: float = math.inf  # for Claude's turns
     verdict: Verdict | None = None  # on its turns so far
     is_goal_met: bool = False
+
+    def move_to(self, folder: str, job: Job) -> None:
+        """Follow Claude into a worktree of its own making. A job's own is never left."""
+        if folder and not job.worktree:
+            self.folder = folder
 
 
 class Runner:
@@ -50,7 +57,10 @@ class Runner:
         self._scratch = process.lease.scratch
         self._descendants = ProcessTree(process.reactor, process.lease.owner, job.keep_processes)
         self.env = {**os.environ, **job.env, **self._descendants.env, "CLAUDE_CRON_JOB": job.name}
+        if job.worktree:
+            self.env = without_location(self.env)
         self._driver: Driver | None = None
+        self._work: Supervisor | None = None
         self._conversation: SavedConversation | None = None  # for the next driver
         # These are the last run's. Work that a usage limit has interrupted depends on them.
         self._secrets: dict[str, str] = {}
@@ -61,6 +71,19 @@ class Runner:
         """Raises UserError if the job cannot be driven, as when there is no `claude`."""
         self._driver = self._driver or self._make_driver()
         return self._driver
+
+    def open_work(self) -> Supervisor:
+        """Raises UserError if the job cannot have its worktree, or has no task list."""
+        self._work = self._work or supervisor_for(self.job, self._process, self.env)
+        return self._work
+
+    @property
+    def progress(self) -> Progress:
+        return self._work.progress if self._work else Progress()
+
+    @property
+    def has_unjudged_work(self) -> bool:
+        return bool(self._work and self._work.work)
 
     @property
     def status(self) -> DriverStatus:
@@ -98,68 +121,102 @@ class Runner:
                 return Verdict(Cause.UNCHANGED, f"{job.spell('when_changed')}: nothing has changed")
         return None
 
-    def compose(self, context: RunContext) -> Prompt:
+    def enter(self, context: RunContext) -> Verdict | None:
+        """Go where the run is to work, and take its task. Returns why it is not needed, if so."""
+        work = self.open_work()
+        self._enter_folder(context)
+        task, skip = work.task, work.choose_task()
+        if task != work.task and self.status.is_interrupted:
+            self.release(Release.INTERRUPTED_WORK)
+        return skip
+
+    def compose(self, context: RunContext, sections: Sequence[str] = ()) -> Prompt:
         known = {**variables.for_prompt(context.run, self.job), **context.variables}
         if self._change:
             known |= self._change.variables
-        return prompt.compose(
-            self.job, self._store.base, known, self._shell(context), self._recorder
-        )
+        base, shell = self._store.base, self._shell(context)
+        return prompt.compose(self.job, base, known, shell, self._recorder, sections)
+
+    def begin_part(self, context: RunContext) -> list[str]:
+        """Begin the run's work, or that of a fire. Returns what Claude is to be told of it."""
+        self._scratch.mkdir(mode=0o700, exist_ok=True)
+        sections = self.open_work().begin(context.run, self._shell(context))
+        context.deadline = time.time() + (self.job.timeout or math.inf)
+        return sections
 
     def drive(self, context: RunContext) -> Verdict:
         """Have Claude's first turn, or run the script."""
         job, run, driver = self.job, context.run, self.open_driver()
         if refusal := gates.credits_refusal(job, context.env, self._store):
             return refusal
-        self._scratch.mkdir(mode=0o700, exist_ok=True)
         # Only now has the run an id and a start.
         context.env = self._with_variables(context.env, variables.as_environment(run, job))
+        sections = self.begin_part(context)
         if "file_paths" in run.event:
             (listing := self._scratch / "files").write_bytes(variables.file_list(run))
             context.env |= {"FILE_LIST": str(listing)}
-        composed = self.compose(context)
+        composed = self.compose(context, sections)
         if job.type is JobType.CLAUDE:
             self._recorder.prompt(composed.in_full)
-        time_left = (job.timeout or float("inf")) - (time.time() - run.started_at)
-        verdict = driver.run(RunTask(composed, context.folder, context.env, time_left))
-        context.folder = verdict.folder or context.folder
+        verdict = driver.run(self._task(context, composed))
+        context.move_to(verdict.folder, job)
         return verdict
 
     def verify(self, context: RunContext, verdict: Verdict) -> Verdict:
-        job = self.job
-        if job.mode is Mode.RESTART and verdict.finished:
-            self.release(Release.PROCESS)
-        if not (job.verify and verdict.finished):
-            return verdict
-        self._recorder.activity("verifying")
-        check = self._shell(context).run(job.verify, job.timeout or job.stall_timeout)
-        self._recorder.trace(f"verify: {check}\n{ending(check.output, 4000)}".rstrip())
-        return with_check(verdict, check, job)
+        """Judge the work of a finished turn, and have Claude mend it as often as the job allows."""
+        fixes_left = self.job.most_fixes
+        while verdict.finished:
+            judged, feedback = self._judge(context, verdict)
+            would_buy = verdict.on_credits and not self.job.use_credits
+            if not (feedback and fixes_left) or would_buy:
+                return judged
+            fixes_left -= 1
+            self._recorder.note(f"{judged.reason}; asking Claude to mend that")
+            request = prompt.fix_request(self._recorder.redact(feedback))
+            self._recorder.answer(verdict.answer)
+            self._recorder.prompt(request.text)
+            if not (fix := self.open_driver().follow_up(self._task(context, request))):
+                return judged
+            verdict = with_fix(verdict, fix)
+        return verdict
 
-    def wind_up(self, run: Run, verdict: Verdict) -> None:
-        """End what the run has left running, and keep what the next one needs."""
+    def settle_part(self, verdict: Verdict, is_attempt: bool = True) -> Verdict:
+        """Keep the work of a fire, or set it aside."""
+        self.sweep()
+        return self.open_work().settle(verdict, self.status.cost, is_attempt)
+
+    def wind_up(self, run: Run, verdict: Verdict) -> Verdict:
+        """End what the run has left running, settle its work, and keep what the next run needs."""
         if self._driver:
             self._driver.finish(run, verdict)
         self.sweep()
-        with suppress(OSError):
-            run.summary = (file := self._scratch / prompt.SUMMARY).read_text("utf-8")
-            file.unlink()
+        self._take_summary(run)
+        if self._work:
+            verdict = self._work.settle(verdict, run.cost_usd)
+            self._work.conclude(run)
         with self._recorder.storing():
             if self._change and verdict.outcome is Outcome.OK:
                 self._store.probes.save(self.job, self._change.current)
         self._save_conversation()
         run.conclude(verdict, time.time(), self._recorder.redact)
+        return verdict
+
+    def leave(self) -> None:
+        """The run is over, and so is all that follows from it."""
+        if self._work:
+            self._work.end_run()
 
     def check_goal(self, context: RunContext) -> bool:
         """Whether `stop_when` succeeds, or has done so in this run."""
         job = self.job
         if job.stop_when and context.env and not context.is_goal_met and os.path.isdir(job.workdir):
-            check = self._shell(context).run(job.stop_when, job.stall_timeout)
-            self.sweep()
-            if check.is_broken:
-                problem = f"{job.spell('stop_when')} cannot run ({check})"
-                self._recorder.note(f"{problem}: {one_line(check.output)}")
-            context.is_goal_met = check.status == 0
+            self._enter_folder(context)
+            with self.open_work().place.between_runs() as is_all_judged:
+                if is_all_judged:
+                    context.is_goal_met = gates.is_goal_met(
+                        job, self._shell(context), self._recorder
+                    )
+                    self.sweep()
         return context.is_goal_met
 
     def idle(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
@@ -182,15 +239,28 @@ class Runner:
         """A driver is set up for one prompt, so another takes over its conversation."""
         if text != self.job.prompt:
             self._conversation = self.status.conversation or self._conversation
-            self.close()
+            self._close_driver()
             self.job = replace(self.job, prompt=text)
 
     def sweep(self) -> None:
-        if ended := self._descendants.end(spare={self.status.pid, *self._process.sender.pids}):
+        if ended := self._descendants.end(spare=self._own_processes()):
             remedy = f"{self.job.spell('keep_processes')} lets such processes live on"
             self._recorder.warn(f"ended what it left running ({', '.join(ended)}); {remedy}")
 
     def close(self) -> None:
+        self._close_driver()
+        if self._work:
+            self._work.place.close()
+
+    def _enter_folder(self, context: RunContext) -> None:
+        place = self.open_work().place
+        generation, folder = place.generation, place.enter(self._shell(context))
+        if self.job.worktree:
+            context.folder = context.run.worked_in = folder
+        if place.generation != generation:  # a Claude that lives on is in a folder that is gone
+            self.release(Release.PROCESS)
+
+    def _close_driver(self) -> None:
         if self._driver:
             self._save_conversation()
             self._driver.close()
@@ -198,35 +268,40 @@ class Runner:
         self.sweep()
 
     def _make_driver(self) -> Driver:
-        job, process, base = self.job, self._process, self._store.base
-        host = Host(
-            reactor=process.reactor,
-            env=self.env,
-            log=self._recorder,
-            mirror=process.display.mirror,
-            scratch=self._scratch,
-            transcripts=LeasedTranscripts(process),
-            counts_cost=has_daily_cap(base),
-        )
-        # Each of these imports is slow, and a job needs only one.
-        if job.type is JobType.SHELL:
-            from claude_cron.engine.steps.shell_driver import ShellDriver
-
-            return ShellDriver(job, host, self._recorder)
-        if job.has_run_tools:
-            job = prompt.with_run_tools(job, base, self._scratch)
-        job = with_own_files_denied(job, base)
-        if job.driver is DriverName.PRINT:
-            from claude_cron.claude.print_driver import PrintDriver
-
-            return PrintDriver(job, host)
-        from claude_cron.claude.tui_driver import TuiDriver
-
         conversation, self._conversation = self._conversation, None
         if self._keeps_conversation:
             with self._recorder.storing():
-                conversation = self._store.conversations.get(job)
-        return TuiDriver(job, host, conversation)
+                conversation = self._store.conversations.get(self.job)
+        return make_driver(self.job, self._process, self.env, conversation)
+
+    def _task(self, context: RunContext, text: Prompt) -> RunTask:
+        time_left, worktree = context.deadline - time.time(), self.open_work().place.worktree_name
+        return RunTask(text, context.folder, context.env, time_left, worktree)
+
+    def _judge(self, context: RunContext, verdict: Verdict) -> Judgement:
+        if self.job.mode is Mode.RESTART and not (
+            self.job.judges_each_turn and self.status.looping
+        ):
+            self.release(Release.PROCESS)
+        if self.job.worktree:  # or else they could go on writing
+            self.sweep()
+        began, summary = time.time(), self._take_summary(context.run)
+        judgement = self.open_work().judge(verdict, summary, self._shell(context))
+        context.deadline += time.time() - began  # the timeout is for Claude's own time
+        if self.job.worktree:  # such as the agent that has signed the commit
+            self._descendants.end(spare=self._own_processes())
+        return judgement
+
+    def _take_summary(self, run: Run) -> str:
+        """What Claude has given our tool since this was last asked."""
+        with suppress(OSError):
+            run.summary = (file := self._scratch / prompt.SUMMARY).read_text("utf-8")
+            file.unlink()
+            return run.summary
+        return ""
+
+    def _own_processes(self) -> set[int | None]:
+        return {self.status.pid, *self._process.sender.pids}
 
     @property
     def _keeps_conversation(self) -> bool:
@@ -250,5 +325,6 @@ class Runner:
         return {**env, **{name: value for name, value in ours.items() if name not in own}}
 
     def _shell(self, context: RunContext, env: Mapping[str, str] | None = None) -> Shell:
-        folder = context.folder if os.path.isdir(context.folder) else self.job.workdir
+        is_usable = self.job.worktree or os.path.isdir(context.folder)
+        folder = context.folder if is_usable else self.job.workdir
         return Shell(self._process.reactor, folder, {**(env or context.env), "PWD": folder})

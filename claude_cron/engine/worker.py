@@ -9,20 +9,25 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from claude_cron.claude.driver import Release
+from claude_cron.engine.fires import InnerLoopFollower
 from claude_cron.engine.limits import LimitReader
 from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.runner import RunContext, Runner
 from claude_cron.engine.sources.source import RunSource
-from claude_cron.engine.steps.fires import with_fire
 from claude_cron.model import decisions as d
 from claude_cron.model import policy
-from claude_cron.model.errors import ProbeError, UserError
+from claude_cron.model.errors import BrokenCheckError, ProbeError, UnsavedError, UserError
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.run import Run
 from claude_cron.model.state import EndCause
+from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.system.reactor import Stop
 
-HOLD_CHECK_INTERVAL = 1  # another run may meet a limit at any time, and our /loop must then end
+_CAUSES: dict[type, Cause] = {
+    ProbeError: Cause.PROBE,
+    BrokenCheckError: Cause.BROKEN_CHECK,
+    UnsavedError: Cause.UNSAVED,
+}
 
 
 @dataclass
@@ -32,12 +37,14 @@ class WorkerTotals:
     outcomes: Counter[Outcome] = field(default_factory=Counter)
     tokens: int = 0
     cost: float = 0
+    has_work: bool = False  # to review
     last: Run | None = None
 
     def add(self, run: Run) -> None:
         self.outcomes[run.outcome] += 1
         self.tokens += run.tokens
         self.cost += run.cost_usd or 0
+        self.has_work |= bool(run.work)
         self.last = run
 
 
@@ -49,7 +56,10 @@ class Worker:
     def serve(self) -> WorkerTotals:
         try:
             while run := self._source.next_run(self._runner):
-                self._do_run(run)
+                try:
+                    self._do_run(run)
+                finally:
+                    self._runner.leave()
         except Stop as stop:
             self._source.interrupt(stop)
         return self._totals
@@ -69,7 +79,7 @@ class Worker:
                 source.tell(d.GoalMet(unstarted=run))
                 return
             verdict = skip or self._perform(context)
-        except (UserError, OSError) as error:
+        except (UserError, *STORAGE_ERRORS) as error:
             verdict = Verdict(_cause_of(error), str(error))
         except Stop as stop:
             event = self._record(run, self._cut_short(context, stop))
@@ -77,53 +87,36 @@ class Worker:
             source.tell(event._replace(lost_inner_loop=False))
             raise
         decision = source.tell(self._record(run, verdict))
-        if context.is_goal_met or (decision.has(d.CheckGoal) and runner.check_goal(context)):
+        if context.is_goal_met or (decision.has(d.CheckGoal) and self._check_goal(context)):
             source.tell(d.GoalMet())
 
     def _perform(self, context: RunContext) -> Verdict:
         runner = self._runner
         self._recorder.begin(context.run, runner.job)
-        verdict = runner.drive(context)
-        if verdict.finished and runner.status.looping:
-            if self._source.follows_inner_loop:
-                verdict = self._follow_inner_loop(context, verdict)
-            else:
-                self._recorder.warn("its /loop ends with this run")
-                runner.release(Release.INNER_LOOP)
-        return runner.verify(context, verdict)
-
-    def _follow_inner_loop(self, context: RunContext, verdict: Verdict) -> Verdict:
-        """The fires of the /loop that the prompt has started are part of the run."""
-        source, runner, driver = self._source, self._runner, self._runner.open_driver()
-        context.verdict = verdict
-        while runner.status.looping and not context.is_goal_met and self._may_go_on():
-            if (left := source.time_for_inner_loop()) <= 0:
-                break
-            if not driver.await_fire(min(left, HOLD_CHECK_INTERVAL), source.should_wake):
-                continue
-            source.fire_begins()
-            if fire := driver.follow_fire():
-                verdict = context.verdict = with_fire(verdict, fire, runner.job, self._recorder)
-                context.folder = verdict.folder or context.folder
-                if fire.outcome in (Outcome.LIMITED, Outcome.AUTH):
-                    return fire._replace(answer=verdict.answer)
-                runner.check_goal(context)
+        verdict = runner.enter(context) or runner.drive(context)
+        if not (verdict.finished and runner.status.looping):
+            return runner.verify(context, verdict)
+        if self._source.follows_inner_loop:
+            return InnerLoopFollower(self._source, runner, self._process).follow(context, verdict)
+        self._recorder.warn("its /loop ends with this run")
+        runner.release(Release.INNER_LOOP)
+        verdict = runner.verify(context, verdict)
+        runner.release(Release.INNER_LOOP)  # an attempt at a fix may have brought it back
         return verdict
 
-    def _may_go_on(self) -> bool:
-        """Whether the job's limits allow a /loop another fire."""
-        job, cost, now = self._runner.job, self._runner.status.cost, time.time()
-        self._recorder.spent_so_far(cost)
-        if policy.start_delay(job, LimitReader(self._process.store, now).read(job, cost), now):
-            self._runner.suspend_inner_loop()
+    def _check_goal(self, context: RunContext) -> bool:
+        try:
+            return context.run.cause is not Cause.SETUP and self._runner.check_goal(context)
+        except (UserError, OSError) as error:
+            self._recorder.note(f"{self._runner.job.spell('stop_when')} cannot run: {error}")
             return False
-        state = self._source.state
-        return not (policy.current_halt(job, state, now) or policy.is_spent(job, state.cost + cost))
 
     def _cut_short(self, context: RunContext, stop: Stop) -> Verdict:
         """A stop between two fires of a /loop has spoilt nothing, unless a check is still due."""
-        is_complete = not (self._runner.status.mid_turn or self._runner.job.verify)
-        self._runner.release(Release.PROCESS)
+        runner = self._runner
+        is_due = runner.has_unjudged_work if runner.job.judges_each_turn else runner.job.verify
+        is_complete = not (runner.status.mid_turn or is_due)
+        runner.release(Release.PROCESS)
         if is_complete and context.verdict:
             return context.verdict
         return Verdict(stop.cause, f"stopped by {stop}")
@@ -135,13 +128,13 @@ class Worker:
             runner.suspend_inner_loop()
             runner.sweep()
             self._recorder.skip(run, verdict, job)
-            return d.RunEnded(run, verdict)
+            return d.RunEnded(run, verdict, progress=runner.progress)
 
         self._recorder.begin(run, job)  # in case it has failed before its start
-        runner.wind_up(run, verdict)
+        verdict = runner.wind_up(run, verdict)
         is_signed_out = verdict.outcome is Outcome.AUTH
         hold = LimitReader(self._process.store, now).read(job).hold if is_signed_out else None
-        event = d.RunEnded(run, verdict, hold, runner.status.lost_loop)
+        event = d.RunEnded(run, verdict, hold, runner.status.lost_loop, runner.progress)
         with self._recorder.storing():
             halt = policy.decide(job, self._source.state, event, now).announced
             if halt and halt.cause is EndCause.MAX_FAILURES:
@@ -153,9 +146,7 @@ class Worker:
         return event
 
 
-def _cause_of(error: UserError | OSError) -> Cause:
-    if isinstance(error, ProbeError):
-        return Cause.PROBE
+def _cause_of(error: Exception) -> Cause:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return Cause.DISK_FULL
-    return Cause.SETUP
+    return _CAUSES.get(type(error), Cause.SETUP)

@@ -50,11 +50,22 @@ class Claimed(NamedTuple):
     run: Run
 
 
+class Progress(NamedTuple):
+    """How a run's work has gone. It is one part, or with a /loop one for each fire."""
+
+    has_changed: bool = False
+    has_passed: bool = False
+    idle: int = 0  # the last parts in a row that have passed, and changed nothing
+    failures: int | None = None  # the last in a row that count; None leaves that to the outcome
+    is_list_done: bool = False
+
+
 class RunEnded(NamedTuple):
     run: Run
     verdict: Verdict
     hold: Hold | None = None  # one that already applies to the job
     lost_inner_loop: bool = False  # its /loop has to be started again
+    progress: Progress = Progress()
 
 
 class GoalMet(NamedTuple):

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-_LEFT_OUT = ".git", "node_modules"
+_LEFT_OUT = ".git", "node_modules", ".claude/worktrees"
 _WILDCARD = re.compile(r"(?<!\\)[*?\[{]")
 _TOKEN = re.compile(r"\\.|\*\*/|\*\*$|\[[^\]/]+\]|\{[^{}]*\}|.", re.DOTALL)
 _MEANINGS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}

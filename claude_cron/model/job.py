@@ -187,6 +187,12 @@ class Job:
     verify: str | None = option(
         None, parsers.text("CMD"), "A run is ok only if this command then succeeds."
     )
+    fix_attempts: int | None = option(
+        None,
+        parsers.AMOUNT,
+        "How often Claude gets a failed check's output, to mend its work. Default: 1 with a "
+        "worktree, else 0.",
+    )
     timeout: float | None = option(
         None, parsers.LIMIT, "End a run that takes longer. Default: no limit."
     )
@@ -223,6 +229,32 @@ class Job:
         "any", parsers.choice("any", "failed", "timeout"), "Which outcome is retried. Default: any."
     )
 
+    # What becomes of its work
+    worktree: bool = option(
+        False,
+        parsers.FLAG,
+        "Work in a git worktree and branch of its own. Commit what passes, and set the rest aside.",
+    )
+    setup: str | None = option(
+        None, parsers.text("CMD"), "Prepares a new worktree, and runs again when it is changed."
+    )
+    protect: tuple[str, ...] = option(
+        (), parsers.PROTECTED, "A run in the worktree fails if it changes one of these files."
+    )
+    tasks: str | None = option(
+        None, parsers.text("FILE"), "Give each run the first unticked item of this Markdown list."
+    )
+    maximize: str | None = option(
+        None,
+        parsers.text("CMD"),
+        "Keep work only if the last number that this prints is the highest so far.",
+    )
+    minimize: str | None = option(
+        None,
+        parsers.text("CMD"),
+        "Keep work only if the last number that this prints is the lowest so far.",
+    )
+
     # Who hears of it
     notify: tuple[Target, ...] | None = option(
         None,
@@ -251,6 +283,13 @@ class Job:
         None,
         parsers.DOLLARS,
         "Stop once Claude Code's cost estimate adds up to this.",
+        Scope.REPEATED,
+    )
+    max_idle: int | None = option(
+        None,
+        parsers.AMOUNT,
+        "Stop after this many runs in a row that change nothing; 0 is never. Default: 3 for "
+        "back-to-back runs in a repository, else 0.",
         Scope.REPEATED,
     )
     max_failures: int = option(
@@ -284,6 +323,21 @@ class Job:
     @property
     def has_tui(self) -> bool:
         return self.type is JobType.CLAUDE and self.driver is DriverName.TUI
+
+    @property
+    def most_fixes(self) -> int:
+        if self.fix_attempts is None:
+            return 1 if self.worktree and self.type is JobType.CLAUDE else 0
+        return self.fix_attempts
+
+    @property
+    def metric(self) -> str | None:
+        return self.maximize or self.minimize
+
+    @property
+    def judges_each_turn(self) -> bool:
+        """Whether each fire of a /loop is checked, instead of the whole run at its end."""
+        return bool(self.worktree or self.tasks or self.fix_attempts or self.max_idle)
 
     @property
     def zone(self) -> tzinfo | None:
@@ -342,6 +396,16 @@ class Job:
         if (self.memory_initial_records or 0) > self.memory:
             key = "memory_initial_records"
             yield key, f"{self.spell(key)} cannot be more than {self.spell('memory')}"
+        for key in () if self.worktree else ("setup", "protect", "maximize", "minimize"):
+            if getattr(self, key):
+                yield key, f"{self.spell(key)} needs {self.spell('worktree')}"
+        if self.maximize and self.minimize:
+            both = f"{self.spell('maximize')} and {self.spell('minimize')}"
+            yield "minimize", f"{both} both say what is better; keep one"
+        if self.fix_attempts and not (self.verify or self.worktree):
+            yield "fix_attempts", f"{self.spell('fix_attempts')} needs {self.spell('verify')}"
+        if self.worktree and {"-w", "--worktree"} & {a.partition("=")[0] for a in self.claude_args}:
+            yield "worktree", f"{self.spell('worktree')} makes one; do not ask claude for another"
 
     def spell(self, key: str) -> str:
         """An option's name, as the user wrote it."""

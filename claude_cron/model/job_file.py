@@ -24,6 +24,7 @@ _OTHER_NAMES = {
 _NEEDS_CLAUDE = (
     *("model", "permission_mode", "allowed_tools", "claude", "claude_args"),
     *("mode", "driver", "max_context", "max_cost", "max_cost_per_day", "max_usage", "memory"),
+    *("tasks", "fix_attempts"),
 )
 _NEEDS_EVERY = "from_end", "start", "run_at_once"
 

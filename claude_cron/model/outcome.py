@@ -61,6 +61,7 @@ class Cause(StrEnum):
     FINISHED = "finished", Outcome.OK
     VERIFIED = "verified", Outcome.OK
     LOOP_ALIVE = "loop_alive", Outcome.OK
+    NO_GAIN = "no_gain", Outcome.OK
 
     SETUP = "setup", Outcome.FAILED
     PROBE = "probe", Outcome.FAILED
@@ -77,6 +78,12 @@ class Cause(StrEnum):
     CUT_OFF = "cut_off", Outcome.FAILED
     SCRIPT = "script", Outcome.FAILED
     VERIFY = "verify", Outcome.FAILED
+    PROTECTED = "protected", Outcome.FAILED
+    METRIC = "metric", Outcome.FAILED
+    COMMIT = "commit", Outcome.FAILED
+    NO_CHANGE = "no_change", Outcome.FAILED
+    BROKEN_CHECK = "broken_check", Outcome.FAILED
+    UNSAVED = "unsaved", Outcome.FAILED
     RUN_COST = "run_cost", Outcome.FAILED
     UNKNOWN = "unknown", Outcome.FAILED
 
@@ -111,6 +118,7 @@ class Cause(StrEnum):
     UNCHANGED = "unchanged", Outcome.SKIPPED
     GATE = "gate", Outcome.SKIPPED
     BROKEN_GATE = "broken_gate", Outcome.SKIPPED
+    NO_TASKS = "no_tasks", Outcome.SKIPPED
     HOLIDAY = "holiday", Outcome.SKIPPED
     WINDOW = "window", Outcome.SKIPPED
     HELD = "held", Outcome.SKIPPED

@@ -180,6 +180,14 @@ def _globs(value: Any) -> tuple[str, ...]:
     return globs
 
 
+def _protected(value: Any) -> tuple[str, ...]:
+    for glob in (globs := _texts(value)):
+        if glob.startswith(("!", "/", "~")):
+            raise ValueError('takes paths from the workdir, such as "tests/**" or "*.lock"')
+        _pattern(translate(glob), glob)
+    return globs
+
+
 def _pattern(value: Any, written: str = "") -> str:
     try:
         return re.compile(_text(value)).pattern
@@ -260,6 +268,7 @@ WINDOW = Parser("FROM-TO", Window.parse, _STRING)
 TARGETS = Parser("TARGET", parse_targets, {"type": ["string", "object", "array"]}, repeatable=True)
 HEARTBEAT = Parser("URL", parse_heartbeat, _STRING)
 GLOBS = Parser("GLOBS", _globs, _ONE_OR_MORE)
+PROTECTED = Parser("GLOB", _protected, _ONE_OR_MORE, repeatable=True)
 HOOK = Parser("EVENT|MAPPING", _hook, {"type": ["string", "object"]})
 JOBS = Parser("JOBS", _listed, _ONE_OR_MORE)
 REGION = Parser("REGION", _region, _STRING)

@@ -20,9 +20,13 @@ without being counted. A run that gets through lifts the hold.
 
 Caps. Holds, `max_usage`, the daily costs and the window have queued runs wait. See `start_delay`.
 
-Halts. `max_runs`, `max_cost`, `until` and `stop_when` finish a job, and its later times leave no
-record. `max_failures` halts it too, but its times are then recorded as skipped. A halt empties the
-queue and is announced once. An edit or `unpause` starts the counts again.
+Work. Where work is judged, `Progress` says what counts: a task's failed attempts are one failure
+once it is blocked, and each fire of a /loop counts toward `max_failures` and `max_idle`.
+
+Halts. `max_runs`, `max_cost`, `until`, `stop_when`, `max_idle` and the last task finish a job, and
+its later times leave no record. `max_failures` halts it too, as does a trouble that needs a person,
+but its times are then recorded as skipped. A halt empties the queue and is announced once. An edit
+or `unpause` starts the counts again.
 """
 
 import json
@@ -45,7 +49,9 @@ from claude_cron.model.times import format_duration, parse_moment
 RESET_MARGIN = 2  # our clock and the server's are not quite the same
 SIGN_IN_RETRY = 300  # signed out, an attempt reaches no server
 SHORTEST_QUEUE_TIMEOUT = 3600  # how long a timed run may wait, if `catch_up` allows less
+MAX_IDLE_BACK_TO_BACK = 3
 STILL_RUNNING = "the run before was still going"
+_NEEDS_PERSON = Cause.BROKEN_CHECK, Cause.UNSAVED
 _TIMING = "schedule", "every", "start", "at", "timezone", "enabled"
 
 
@@ -79,8 +85,8 @@ _EXCEPTIONS = {
 def meaning(job: Job, cause: Cause | None) -> Meaning:
     if cause is None:
         return Meaning()
-    if cause.outcome is Outcome.DENIED and job.verify:  # the check has not made up for it
-        return _FAILURE
+    if cause.outcome is Outcome.DENIED and (job.verify or job.worktree or job.tasks):
+        return _FAILURE  # no check has made up for it, and its work is not kept
     if cause.outcome is Outcome.AUTH and job.attended:
         return _FAILURE
     return _EXCEPTIONS.get(cause) or MEANINGS.get(cause.outcome, Meaning())
@@ -151,6 +157,13 @@ def is_spent(job: Job, cost: float) -> bool:
     return job.max_cost is not None and cost >= job.max_cost
 
 
+def ends_inner_loop(job: Job, state: JobState, progress: d.Progress) -> bool:
+    """Whether the fires so far would halt the job, if their run ended now."""
+    state = _with_progress(state, progress, is_failure=False)
+    has_failed = progress.failures and 0 < job.max_failures <= state.failures
+    return bool(has_failed or _work_is_over(job, state, progress))
+
+
 def is_forced(job: Job, run: Run) -> bool:
     """Whether the user has asked for the run whatever its gates, a pause or a hold say."""
     return run.trigger is Trigger.HAND and not job.is_single_run
@@ -158,7 +171,7 @@ def is_forced(job: Job, run: Run) -> bool:
 
 def will_retry(job: Job, run: Run) -> bool:
     # Another try would spend `max_run_cost` a second time.
-    may_retry = run.outcome in RETRYABLE and run.cause is not Cause.RUN_COST
+    may_retry = run.outcome in RETRYABLE and run.cause not in (Cause.RUN_COST, *_NEEDS_PERSON)
     is_wanted = job.retry_on in ("any", run.outcome) and run.attempt <= job.retries
     return may_retry and is_wanted and not _is_trial(job, run)
 
@@ -238,7 +251,7 @@ def _unpaused(job: Job, state: JobState, now: float) -> Decision:
 def _with_fresh_counts(state: JobState, now: float) -> JobState:
     seen = now if state.is_finished else state.seen
     return state._replace(
-        seen=seen, runs=0, cost=0, failures=0, setbacks=0, not_before=0, halt=None
+        seen=seen, runs=0, cost=0, failures=0, setbacks=0, idle=0, not_before=0, halt=None
     )
 
 
@@ -370,8 +383,11 @@ def _run_ended(job: Job, state: JobState, event: d.RunEnded, now: float) -> Deci
         return Decision(state, actions)
     counts_as = Meaning() if will_retry(job, run) else meaning(job, run.cause)
     if state.is_loaded:
+        if counts_as.is_run:
+            state = _with_progress(state, event.progress, counts_as.is_failure)
         state = _counted(job, state, run, counts_as, now)
-        if halt := state.halt or _limit_reached(job, state, run, counts_as):
+        limit = _limit_reached(job, state, run, counts_as)
+        if halt := state.halt or limit or _work_is_over(job, state, event.progress):
             if will_retry(job, run):  # it was the last try after all, so its failure is news
                 actions.append(_cancel(_again(job, run, now, run.attempt + 1), halt))
             return _halt(state, halt, actions)
@@ -389,6 +405,24 @@ def _is_trial(job: Job, run: Run) -> bool:
     return run.trigger is Trigger.HAND and not job.is_loop
 
 
+def _with_progress(state: JobState, progress: d.Progress, is_failure: bool) -> JobState:
+    failures = is_failure if progress.failures is None else progress.failures
+    return state._replace(
+        failures=(0 if progress.has_passed else state.failures) + failures,
+        idle=(0 if progress.has_changed else state.idle) + progress.idle,
+    )
+
+
+def _work_is_over(job: Job, state: JobState, progress: d.Progress) -> Halt | None:
+    if progress.is_list_done:
+        return Halt(EndCause.TASKS_DONE, f"no task is left in {job.tasks} ({job.spell('tasks')})")
+    usual = MAX_IDLE_BACK_TO_BACK if job.every == 0 else 0
+    if 0 < (usual if job.max_idle is None else job.max_idle) <= state.idle:
+        idle = f"{count(state.idle, 'run')} in a row changed nothing ({job.spell('max_idle')})"
+        return Halt(EndCause.MAX_IDLE, idle)
+    return None
+
+
 def _counted(job: Job, state: JobState, run: Run, counts_as: Meaning, now: float) -> JobState:
     state = state._replace(
         runs=state.runs + counts_as.is_run, cost=state.cost + (run.cost_usd or 0)
@@ -400,7 +434,6 @@ def _counted(job: Job, state: JobState, run: Run, counts_as: Meaning, now: float
     # A cron line and a script's interval are promises of times, and a failed script costs nothing.
     backs_off = job.every == 0 or (job.every and job.type is JobType.CLAUDE)
     return state._replace(
-        failures=state.failures + counts_as.is_failure,
         setbacks=state.setbacks + 1,
         not_before=now + back_off(state.setbacks + 1) if backs_off else 0,
     )
@@ -408,7 +441,8 @@ def _counted(job: Job, state: JobState, run: Run, counts_as: Meaning, now: float
 
 def _limit_reached(job: Job, state: JobState, run: Run, counts_as: Meaning) -> Halt | None:
     is_signed_out = run.outcome is Outcome.AUTH and state.runs == 1
-    if job.attended and (is_signed_out or run.cause is Cause.STARTUP_DIALOG):
+    is_stuck = job.attended and (is_signed_out or run.cause is Cause.STARTUP_DIALOG)
+    if is_stuck or run.cause in _NEEDS_PERSON:
         return Halt(EndCause.NEEDS_PERSON, f"only a person can help: {run.reason}")
     if counts_as.is_failure and 0 < job.max_failures <= state.failures:
         failures = f"{count(state.failures, 'failure')} in a row ({job.spell('max_failures')})"

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
+from claude_cron.model.changes import Changes
 from claude_cron.model.job import LOOP_PREFIX, Job
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.text import one_line
@@ -91,6 +92,8 @@ class Run:
     exit_code: int | None = None  # of a script
     answer: str = ""
     summary: str = ""
+    changes: Changes | None = None  # None outside a repository
+    work: str = ""  # what became of those in a worktree: kept, set_aside or interrupted
     halt_message: str = ""  # says so, if its failure has stopped the loop or the job
     screen: str = ""
     resets_at: float | None = None
@@ -135,6 +138,13 @@ class Run:
     def ended_at(self) -> float:
         return self.started_at + self.duration_s
 
+    @property
+    def changes_in_words(self) -> str:
+        """Such as `2 files +31 −0, kept`. Empty if it has changed nothing."""
+        if self.changes is None or self.changes.is_empty:
+            return ""
+        return ", ".join(filter(None, [self.changes.words, self.work.replace("_", " ")]))
+
     def warn(self, warning: str) -> None:
         if warning not in self.warnings and len(self.warnings) < MOST_WARNINGS:
             self.warnings.append(warning)
@@ -145,7 +155,7 @@ class Run:
         self.duration_s = now - self.started_at
         self.reason, self.answer = redact(verdict.reason), redact(verdict.answer)
         self.screen = redact(verdict.screen)
-        self.worked_in = verdict.folder
+        self.worked_in = self.worked_in or verdict.folder
         for warning in verdict.warnings:
             self.warn(warning)
         self.warnings = [redact(warning) for warning in self.warnings]
@@ -164,6 +174,8 @@ class Run:
             "warnings": self.warnings,
             "answer": self.answer,
             "summary": self.summary,
+            "changes": self.changes and self.changes.as_json(),
+            "work": self.work or None,
             "trigger": self.trigger,
             "due_at": iso(self.due_at) if self.due_at else None,
             "late": self.late,

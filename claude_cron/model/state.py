@@ -15,6 +15,8 @@ class EndCause(StrEnum):
     MAX_COST = auto()
     UNTIL = auto()
     STOP_WHEN = auto()
+    MAX_IDLE = auto()
+    TASKS_DONE = auto()
     MAX_FAILURES = auto()
     NEEDS_PERSON = auto()
     USER = auto()  # `claude-cron stop`
@@ -25,7 +27,8 @@ class EndCause(StrEnum):
     @property
     def is_finish(self) -> bool:
         """Whether the job has come to an end that its user had set for it."""
-        return self in (EndCause.MAX_RUNS, EndCause.MAX_COST, EndCause.UNTIL, EndCause.STOP_WHEN)
+        troubles = EndCause.MAX_FAILURES, EndCause.NEEDS_PERSON, EndCause.CUT_OFF
+        return not (self in troubles or self.is_stop)
 
     @property
     def is_stop(self) -> bool:
@@ -51,6 +54,7 @@ class JobState(NamedTuple):
     cost: float = 0
     failures: int = 0  # in a row
     setbacks: int = 0  # in a row, with outages and usage limits
+    idle: int = 0  # runs in a row that have changed nothing
     not_before: float = 0  # the end of its back-off
     halt: Halt | None = None
     queue: tuple[Run, ...] = ()  # its runs that wait, the longest-waiting first

@@ -1,6 +1,7 @@
 """Text from users, files or the model, made safe and short enough to show."""
 
 import re
+from collections.abc import Sequence
 
 MAX_FILE_BYTES = 1_000_000
 ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|[\]P_^X][^\x07\x1b\n]*(?:\x07|\x1b\\))"
@@ -26,6 +27,18 @@ def ending(text: str, length: int) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 3) -> str:
+    """The first few, and how many more there are."""
+    shown = ", ".join(one_line(name, 120) for name in names[:most])
+    return f"{shown} and {len(names) - most:,} more" if len(names) > most else shown
+
+
+def fenced(text: str) -> str:
+    """A Markdown code block that nothing in the text can close."""
+    fence = "`" * max([2, *map(len, re.findall("`+", text))]) + "`"
+    return f"{fence}\n{text}\n{fence}"
 
 
 def decode(content: bytes) -> str:

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from claude_cron.model.outcome import Outcome
+from claude_cron.model.outcome import Cause, Outcome
 from claude_cron.model.run import Run
 from claude_cron.model.state import Ending
 from claude_cron.model.target import NotifyEvent
@@ -26,9 +26,10 @@ def about_run(run: Run, event: NotifyEvent) -> Message:
     title = f"{run.job}: {'recovered' if event is NotifyEvent.RECOVERY else run.outcome}"
     warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
     if event in (NotifyEvent.RESULT, NotifyEvent.RECOVERY):
-        parts = [warnings, run.answer or run.summary or run.reason]
+        no_gain = run.reason if run.cause is Cause.NO_GAIN else ""
+        parts = [warnings, no_gain, run.changes_in_words, run.answer or run.summary or run.reason]
     else:
-        parts = [run.reason, run.halt_message, warnings, run.answer]
+        parts = [run.reason, run.halt_message, warnings, run.changes_in_words, run.answer]
     body = printable("\n\n".join(filter(None, parts)))
     return Message(event, one_line(title), body, run.as_json(), run)
 

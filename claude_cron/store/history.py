@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from claude_cron.model.changes import Changes
 from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
 from claude_cron.model.run import CallResult, Run, ToolCall, Trigger, Usage
 from claude_cron.model.tool_use import CallInRun
@@ -187,6 +188,15 @@ class History(Queries):
         query = "SELECT job_key, owner FROM runs WHERE outcome = 'running'"
         return self._db.execute(query).fetchall()
 
+    def note_changes(self, run_id: int, changes: Changes, work: str) -> None:
+        """For a run that was cut off before it could tell them."""
+        self._db.execute(
+            "UPDATE runs SET changes = ?, work = ? WHERE id = ?", changes, work, run_id
+        )
+
+    def running(self) -> Iterator[Run]:
+        return self.select("WHERE outcome = 'running'")
+
     def mark_cut_off(self, owner: str) -> None:
         statement = """UPDATE runs SET outcome = 'failed', cause = ?, reason = ?, duration_s =
                        coalesce((SELECT max(at) FROM lines WHERE run = runs.id) - started_at, 0)
@@ -194,8 +204,12 @@ class History(Queries):
         self._db.execute(statement, Cause.CUT_OFF, CUT_OFF, owner)
 
     def prune(self, before: float) -> None:
-        statement = """DELETE FROM runs WHERE started_at < ?1 AND started_at + duration_s < ?1
-                       AND outcome NOT IN ('running', 'queued')"""
+        """Work that awaits review stays. So does the newest, or its id could be given out again."""
+        needed = """SELECT run FROM work WHERE state IN ('kept', 'interrupted')
+                    OR (task_result IN ('done', 'blocked') AND NOT is_settled)
+                    UNION SELECT coalesce(max(run), 0) FROM work WHERE repository != '' """
+        statement = f"""DELETE FROM runs WHERE started_at < ?1 AND started_at + duration_s < ?1
+                        AND outcome NOT IN ('running', 'queued') AND id NOT IN ({needed})"""
         self._db.execute(statement, before)
 
 
@@ -206,6 +220,7 @@ def _to_run(row: tuple[Any, ...]) -> Run:
     run["warnings"] = json.loads(run["warnings"])
     run["event"] = json.loads(run["event"])
     run["usage"] = Usage(*json.loads(run["usage"]))
+    run["changes"] = run["changes"] and Changes.from_stored(json.loads(run["changes"]))
     run["tools"] = _to_calls(run["tools"])
     return Run(**run)
 

@@ -1,6 +1,8 @@
 """Everything that is kept in one base directory, behind one object."""
 
+from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from claude_cron.store.alerts import Alerts
 from claude_cron.store.conversations import Conversations
@@ -15,6 +17,10 @@ from claude_cron.store.run_log import RunLog
 from claude_cron.store.run_queue import RunQueue
 from claude_cron.store.tasks import Tasks
 from claude_cron.store.triggers import ChainProgress, TriggerMarks
+from claude_cron.store.workplaces import Workplaces
+
+if TYPE_CHECKING:
+    from claude_cron.store.work import WorkTable
 
 # The tables whose rows mean nothing once their job is gone. Its runs and endings stay.
 _TABLES_OF_A_JOB = (
@@ -34,7 +40,13 @@ class Store:
         self.probes, self.conversations = Probes(db), Conversations(db)
         self.plan_usage = PlanUsageTable(db)
         self.chains, self.trigger_marks = ChainProgress(db), TriggerMarks(db)
-        self.tasks = Tasks(db)
+        self.tasks, self.workplaces = Tasks(db), Workplaces(db)
+
+    @cached_property
+    def work(self) -> "WorkTable":
+        from claude_cron.store.work import WorkTable  # slow to import, and seldom needed
+
+        return WorkTable(self.db)
 
     def forget(self, key: str) -> None:
         """Clear the state of a job that has been removed."""
@@ -47,5 +59,6 @@ class Store:
         """Delete the runs, endings and ended loops from before that moment."""
         self.history.prune(before)
         self.endings.prune(before)
+        self.workplaces.prune(before)
         for key in self.loops.prune():
             self.forget(key)

@@ -4,6 +4,8 @@ import fcntl
 import os
 import re
 import time
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.model.errors import UserError
@@ -61,3 +63,77 @@ class Lock:
         except FileNotFoundError:
             pass
         return None
+
+
+class FairLock:
+    """A lock that its holder cannot take again at once while another process waits for it.
+
+    Whoever waits holds a second lock, which all have to pass.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._fd: int | None = None
+
+    def acquire(self, pause: Callable[[], None]) -> None:
+        """`pause` is called for as long as another has the lock, and may raise."""
+        if self._fd is None:
+            place_in_line = _flock_patiently(self._path.with_suffix(".next"), pause)
+            try:
+                self._fd = _flock_patiently(self._path, pause)
+            finally:
+                os.close(place_in_line)
+
+    def try_acquire(self) -> bool:
+        def give_up() -> None:
+            raise BlockingIOError
+
+        with suppress(BlockingIOError):
+            self.acquire(give_up)
+        return self._fd is not None
+
+    def release(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
+
+class SharedLock:
+    """Shows that some process uses a thing."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._fd: int | None = None
+
+    def acquire(self) -> None:
+        if self._fd is None:
+            self._fd = open_private(self._path)
+            fcntl.flock(self._fd, fcntl.LOCK_SH)
+
+    def release(self) -> None:
+        if self._fd is not None:
+            os.close(self._fd)
+            self._fd = None
+
+    def is_held(self) -> bool:
+        with open(open_private(self._path), "rb") as file:
+            return not _try_flock(file.fileno())
+
+
+def _flock_patiently(path: Path, pause: Callable[[], None]) -> int:
+    fd = open_private(path)
+    try:
+        while not _try_flock(fd):
+            pause()
+    except BaseException:
+        os.close(fd)
+        raise
+    return fd
+
+
+def _try_flock(fd: int) -> bool:
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -6,10 +6,11 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from claude_cron.claude import health, managed, mcp_servers, program
+from claude_cron.claude import health, isolation, managed, mcp_servers, program
 from claude_cron.claude.mcp_log import plain_name
 from claude_cron.claude.payer import ACCOUNT_VARIABLES, other_payer
 from claude_cron.claude.permissions import describe_mode
+from claude_cron.claude.prompts import asks_for_loop
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.trust import Trust
@@ -17,6 +18,7 @@ from claude_cron.engine.service import Service
 from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.model.job import Job
 from claude_cron.model.options import DriverName, JobType
+from claude_cron.model.text import count
 from claude_cron.notify import targets
 from claude_cron.store.secrets import read_secrets
 from claude_cron.system.command import Shell
@@ -74,10 +76,27 @@ class Checkup:
         if not os.path.isdir(job.workdir):
             problem = f"there is no folder {job.workdir}; create it, or change `workdir`"
             yield Finding(Level.FAILED, "folder", problem)
-        elif job.type is JobType.CLAUDE:
+            return
+        if job.worktree or job.tasks:
+            yield from self._work(job, dict(os.environ) | env)
+        if job.type is JobType.CLAUDE:
             yield from self._claude(job, dict(os.environ) | env)
             if self._service.path.exists() and not job.is_loop:
                 yield from self._under_service(job, env)
+
+    def _work(self, job: Job, env: dict[str, str]) -> Iterator[Finding]:
+        from claude_cron.engine.work import rehearsal, tasks  # slow to import
+
+        try:
+            if job.tasks:
+                left = len(tasks.check_list(job).open_tasks())
+                level = Level.OK if left else Level.WARNING
+                yield Finding(level, "tasks", f"{job.tasks} has {count(left, 'open task')}")
+        except UserError as error:
+            yield Finding(Level.FAILED, "tasks", str(error))
+        for step in rehearsal.rehearse(job, self._base, self._reactor, env) if job.worktree else ():
+            level = Level.WARNING if step.is_doubtful else Level.OK
+            yield Finding(Level.FAILED if step.has_failed else level, step.name, step.text)
 
     def _claude(self, job: Job, env: dict[str, str]) -> Iterator[Finding]:
         check = "claude"
@@ -93,6 +112,8 @@ class Checkup:
             if job.driver is DriverName.TUI:
                 program.check(job)
                 yield from self._tui(job, settings, env)
+            if job.worktree and (why := isolation.why_unguarded(job, settings.files)):
+                yield Finding(Level.WARNING, "worktree", why)
             yield Finding(Level.OK, "mode", describe_mode(job, settings.files))
             yield from _managed(job, settings)
             check = "mcp"
@@ -115,7 +136,9 @@ class Checkup:
             yield Finding(Level.FAILED, "folder", f"{question}; {remedy}")
         if job.max_run_cost and (why := settings.why_no_meter()):
             yield Finding(Level.FAILED, "hooks", f"`max_run_cost` cannot be kept, as {why}")
-        elif why := settings.why_no_hooks():
+        elif (why := settings.why_no_hooks()) and job.judges_each_turn and asks_for_loop(job, env):
+            yield Finding(Level.FAILED, "hooks", f"a /loop cannot wait for each check, as {why}")
+        elif why:
             yield Finding(Level.WARNING, "hooks", f"runs are slower and less well followed: {why}")
         else:
             yield Finding(Level.OK, "hooks", "available")

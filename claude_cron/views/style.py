@@ -48,7 +48,8 @@ def folder_in_short(folder: str) -> str:
 def headline(run: Run) -> str:
     took = format_duration(run.duration_s)
     spent = f" · {spending(run.tokens, run.cost_usd)}" if run.tokens or run.claude_version else ""
-    return f"run {run.number} {run.outcome} · {took}{spent}"
+    changes = f" · {run.changes_in_words}" if run.changes_in_words else ""
+    return f"run {run.number} {run.outcome} · {took}{spent}{changes}"
 
 
 def remark(run: Run) -> str:
@@ -61,4 +62,5 @@ def warning_lines(run: Run) -> list[str]:
 
 
 def gist(run: Run) -> str:
-    return run.summary if run.outcome is Outcome.OK else run.reason
+    is_as_it_says = run.outcome is Outcome.OK and run.cause is not Cause.NO_GAIN
+    return run.summary if is_as_it_says else run.reason

@@ -10,7 +10,7 @@ import pytest
 from tests.rig.api import call, classify, say
 
 README = (Path(__file__).parents[2] / "README.md").read_text()
-LOOPS, DAEMON = (
+LOOPS, NIGHT, DAEMON = (
     [shlex.split(line, comments=True)[1:] for line in re.findall(r"(?m)^claude-cron .*", block)]
     for block in re.findall(r"(?s)```sh\n(.*?)```", README.replace("\\\n", ""))
 )
@@ -36,6 +36,16 @@ def test_loops_in_auto_mode(cron, home, api, words):
     assert [(run.outcome, run.answer) for run in cron.records()] == [("ok", "all done")]
     assert judged
     assert (home.project / "made").exists()
+
+
+@pytest.mark.since("2.1.358")
+def test_the_night_in_auto_mode(cron, home, api):
+    home.write("bin/pytest", "#!/bin/sh\n", 0o755)
+    home.make_repository()
+    api.replies = [call("Bash", command="touch test_new.py"), say("Add a test")]
+    loop, review = (cron(*words) for words in NIGHT)
+    assert "3 runs in a row changed nothing" in loop.err
+    assert "1 commit on claude-cron/tests, for main" in review.out
 
 
 def test_daemon_lines(cron, home):

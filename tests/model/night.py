@@ -24,9 +24,10 @@ def job_file(**fields):
 class Night:
     """A loop looks at the time only between its runs. The daemon does during them too."""
 
-    def __init__(self, job, causes=(), duration=10, cost=0, goal_after=math.inf):
+    def __init__(self, job, causes=(), duration=10, cost=0, goal_after=math.inf, work=()):
         self.job, self.state, self.now = job, JobState(), EVENING
         self._causes = chain(causes, repeat(Cause.FINISHED))
+        self._work_done = chain(work, repeat(d.Progress()))
         self._duration, self._cost, self._goal_after = duration, cost, goal_after
         self.hold, self.paused = None, ""
         self.runs, self.actions, self.goal_checks = [], [], 0
@@ -81,7 +82,8 @@ class Night:
         run.conclude(verdict := Verdict(cause, "why", resets_at=resets_at), end, str)
         run.cost_usd = self._cost
         self.runs.append(run)
-        if self.tell(d.RunEnded(run, verdict, self.hold)).has(d.CheckGoal) and self._is_goal_met():
+        ended = d.RunEnded(run, verdict, self.hold, progress=next(self._work_done))
+        if self.tell(ended).has(d.CheckGoal) and self._is_goal_met():
             self.tell(d.GoalMet())
         self.tell(d.WorkerFreed())
 

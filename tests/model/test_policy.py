@@ -292,3 +292,30 @@ def test_failure_is_a_counted_run_and_a_hold_is_none(cause):
     assert meaning.is_run or not meaning.is_failure
     assert not (meaning.sets_hold and meaning.is_run)
     assert meaning.sets_hold == (cause.outcome in (Outcome.LIMITED, Outcome.AUTH))
+
+
+IDLE, BUSY = d.Progress(has_passed=True, idle=1), d.Progress(has_changed=True, has_passed=True)
+
+
+@pytest.mark.parametrize(
+    ("job", "runs"),
+    [(loop("0"), 6), (loop("0", max_idle="0"), 9), (loop("10"), 9), (loop("10", max_idle="2"), 2)],
+)
+def test_runs_that_change_nothing_end_a_loop(job, runs):
+    night = Night(job, work=[IDLE, IDLE, BUSY, *[IDLE] * 6]).play(90)
+    assert len(night.runs) == runs
+    assert end_causes(night) == ([EndCause.MAX_IDLE] if runs < 9 else [])
+
+
+def test_a_blocked_task_is_one_failure_and_the_last_task_ends_the_loop():
+    attempts = [d.Progress(failures=0), d.Progress(failures=1)]
+    blocked = Night(loop("0"), [FAILED] * 9, work=attempts * 3).play(1000)
+    assert (len(blocked.runs), end_causes(blocked)) == (6, [EndCause.MAX_FAILURES])
+    done = Night(loop("0"), work=[BUSY, BUSY._replace(is_list_done=True)]).play(1000)
+    assert (len(done.runs), end_causes(done)) == (2, [EndCause.TASKS_DONE])
+
+
+@pytest.mark.parametrize("cause", [Cause.BROKEN_CHECK, Cause.UNSAVED])
+def test_a_worktree_that_needs_a_person_halts_its_job_at_once(cause):
+    night = Night(job_file(every=60, retries=3), [cause]).play(1000)
+    assert (len(night.runs), end_causes(night)) == (1, [EndCause.NEEDS_PERSON])

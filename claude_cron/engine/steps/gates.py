@@ -1,9 +1,10 @@
-"""What can stop a run before it starts: holidays, `enabled_if`, `when_changed` and credits."""
+"""What can stop a run before it starts: holidays, credits, and the job's own commands."""
 
 import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from claude_cron.claude.host import Log
 from claude_cron.claude.payer import may_be_the_plan
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.engine.limits import LimitReader
@@ -32,6 +33,13 @@ def closed_gate(job: Job, shell: Shell) -> Verdict | None:
         if ended.status != 0:
             return Verdict(Cause.GATE, reason)
     return None
+
+
+def is_goal_met(job: Job, shell: Shell, log: Log) -> bool:
+    check = shell.run(job.stop_when or "", job.stall_timeout)
+    if check.is_broken:
+        log.note(f"{job.spell('stop_when')} cannot run ({check}): {one_line(check.output)}")
+    return check.status == 0
 
 
 class ProbeChange(NamedTuple):

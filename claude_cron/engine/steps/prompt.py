@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -41,7 +41,14 @@ def with_run_tools(job: Job, base: Path, scratch: Path) -> Job:
     return replace(job, claude_args=(*job.claude_args, *ours))
 
 
-def compose(job: Job, base: Path, variables: Mapping[str, str], shell: Shell, log: Log) -> Prompt:
+def compose(
+    job: Job,
+    base: Path,
+    variables: Mapping[str, str],
+    shell: Shell,
+    log: Log,
+    sections: Sequence[str] = (),
+) -> Prompt:
     """Fill in the user's text, and put what we add before it.
 
     Only that text is searched for commands, so nothing that is filled in can become one.
@@ -62,7 +69,7 @@ def compose(job: Job, base: Path, variables: Mapping[str, str], shell: Shell, lo
     body = job.prompt
     if job.expand is not Expand.NONE:
         body = re.sub(_BLANK if job.expand is Expand.ALL else PLACEHOLDER, filled, body)
-    added = [_secrets(job), _memory(job, base)]
+    added = [_secrets(job), _memory(job, base), *sections]
     if slash_command(job.prompt):  # it has to come first, and takes all that follows
         return Prompt(body, has_outside_text, context="\n\n".join(filter(None, added)))
     if job.ask_summary:
@@ -72,6 +79,11 @@ def compose(job: Job, base: Path, variables: Mapping[str, str], shell: Shell, lo
     elif slash_command(body):
         body = f" {body}"  # what was filled in is no command
     return Prompt(body, has_outside_text)
+
+
+def fix_request(feedback: str) -> Prompt:
+    request = "Mend your work so that it passes. Do not weaken the check, or work around it."
+    return Prompt(f"{feedback}\n\n{request}", has_outside_text=True, continues_work=True)
 
 
 def _secrets(job: Job) -> str:

@@ -5,6 +5,8 @@ ALTER TABLE runs ADD COLUMN warnings TEXT NOT NULL DEFAULT '[]';
 ALTER TABLE runs ADD COLUMN model TEXT;
 ALTER TABLE runs ADD COLUMN worked_in TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs ADD COLUMN exit_code INTEGER;
+ALTER TABLE runs ADD COLUMN changes TEXT;
+ALTER TABLE runs ADD COLUMN work TEXT NOT NULL DEFAULT '';
 ALTER TABLE runs RENAME COLUMN last_straw TO halt_message;
 UPDATE runs SET job_key = CASE trigger WHEN 'loop' THEN 'loop/' || job ELSE job END;
 CREATE INDEX runs_by_key ON runs (job_key, id);
@@ -21,6 +23,7 @@ ALTER TABLE jobs RENAME COLUMN halted TO halt_reason;
 ALTER TABLE jobs ADD COLUMN halt_cause TEXT;
 ALTER TABLE jobs ADD COLUMN until TEXT;
 ALTER TABLE jobs ADD COLUMN setbacks INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE jobs ADD COLUMN idle INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE jobs ADD COLUMN not_before REAL NOT NULL DEFAULT 0;
 UPDATE jobs SET halt_cause = CASE halt_reason
     WHEN '' THEN NULL
@@ -40,6 +43,19 @@ CREATE TABLE endings (
     reason TEXT
 );
 CREATE INDEX endings_by_time ON endings (at);
+
+CREATE TABLE work (
+    run INTEGER REFERENCES runs ON DELETE CASCADE, part INTEGER, job TEXT, job_key TEXT, at REAL,
+    repository TEXT, state TEXT, summary TEXT, reason TEXT, changes TEXT, check_result TEXT,
+    metric REAL, cost_usd REAL, flags TEXT, task TEXT, task_number INTEGER, task_result TEXT,
+    is_settled INTEGER, "before" TEXT, "after" TEXT, "commit" TEXT, ref TEXT, private_folder TEXT,
+    patch TEXT, PRIMARY KEY (run, part)
+);
+CREATE INDEX work_by_job ON work (job_key, run, part);
+CREATE TABLE workplaces (
+    job_key TEXT, repository TEXT, job TEXT, workdir TEXT, options TEXT, used_at REAL,
+    reviewed_at REAL NOT NULL DEFAULT 0, PRIMARY KEY (job_key, repository)
+);
 
 ALTER TABLE untold RENAME TO pending;
 ALTER TABLE deliveries ADD COLUMN job_key TEXT;

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
+from claude_cron.model.work import Work, WorkState
 
 SLOTS = 400  # across the timeline
-MAX_BARS = 120
+MAX_BARS, MAX_DOTS = 120, 500
 _MAX_TICKS = 8
 _TICK_MINUTES = 1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720
 
@@ -35,6 +36,19 @@ class TokenChart(NamedTuple):
     runs_per_bar: int
     median: int
     most: int
+
+
+class Dot(NamedTuple):
+    x: float
+    y: float
+    work: Work
+    is_kept: bool
+
+
+class MetricChart(NamedTuple):
+    dots: list[Dot]
+    lowest: float
+    highest: float
 
 
 def lane(records: Sequence[Run], since: float, until: float) -> list[Span]:
@@ -85,3 +99,21 @@ def token_chart(runs: Sequence[Run]) -> TokenChart | None:
         for index, run in enumerate(largest)
     ]
     return TokenChart(bars, spending, per_bar, median_low(tokens), most)
+
+
+def metric_chart(work: Sequence[Work]) -> MetricChart | None:
+    """A dot for each measurement, with the highest at the top. Of very many, the latest."""
+    measured = [(each, each.metric) for each in work if each.metric is not None][-MAX_DOTS:]
+    if not measured:
+        return None
+    lowest, highest = min(value for _, value in measured), max(value for _, value in measured)
+    dots = [
+        Dot(
+            (index + 0.5) / len(measured) * 100,
+            92 - (value - lowest) / (highest - lowest) * 84 if highest > lowest else 50,
+            each,
+            each.state in (WorkState.KEPT, WorkState.ACCEPTED),
+        )
+        for index, (each, value) in enumerate(measured)
+    ]
+    return MetricChart(dots, lowest, highest)

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from claude_cron.model.changes import Changes
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import CallResult, Run, Usage
 from claude_cron.model.state import Ending
@@ -50,6 +51,10 @@ class Totals:
         self.duration_s = sum(run.duration_s for run in self.runs)
         self.usage = Usage.total(run.usage for run in self.runs)
         self.cost_usd = sum(run.cost_usd or 0 for run in self.runs)
+        self.changes = Changes()
+        for run in self.runs:
+            if run.changes and not run.changes.is_empty and run.work in ("", "kept"):
+                self.changes = self.changes.followed_by(run.changes)
 
     @property
     def answered(self) -> list[Run]:
@@ -63,6 +68,7 @@ class Totals:
             "tokens": self.usage.tokens,
             "usage": self.usage._asdict(),
             "cost_usd": round(self.cost_usd, 6),
+            "changes": self.changes.as_json(),
         }
 
 

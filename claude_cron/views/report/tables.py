@@ -24,6 +24,7 @@ def outcomes_in_words(totals: Totals) -> str:
 
 
 def job_table(report: Report) -> Table:
+    has_changes = not report.total.changes.is_empty
     rows = [
         [
             one_line(name, 60),
@@ -31,11 +32,13 @@ def job_table(report: Report) -> Table:
             format_duration(totals.duration_s),
             f"{totals.usage.tokens:,}",
             dollars(totals.cost_usd) if totals.cost_usd else "-",
+            *(["-" if totals.changes.is_empty else totals.changes.words] if has_changes else []),
             outcomes_in_words(totals),
         ]
         for name, totals in report.jobs.items()
     ]
-    return Table("Jobs", ("Job", "Runs", "Time", "Tokens", "Cost", "Outcomes"), rows, [])
+    header = "Job", "Runs", "Time", "Tokens", "Cost", *(["Changes"] if has_changes else [])
+    return Table("Jobs", (*header, "Outcomes"), rows, [])
 
 
 def setback_table(report: Report, limit: int) -> Table:

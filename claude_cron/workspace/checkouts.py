@@ -1,4 +1,4 @@
-"""The git repository around a folder, by which Claude Code keys its trust and local settings."""
+"""Finds the checkout around a folder from its files alone, which is quicker than asking git."""
 
 import os
 from contextlib import suppress

@@ -1,0 +1,1 @@
+"""What becomes of a run's changes: they are judged, kept or set aside, and reviewed."""

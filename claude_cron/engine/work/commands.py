@@ -1,0 +1,109 @@
+"""Runs a job's own commands in its worktree: the set-up, the check and the metric."""
+
+import os
+import re
+from zlib import crc32
+
+from claude_cron.engine.recorder import Recorder
+from claude_cron.engine.steps.verify import failure_in_words, run_check
+from claude_cron.engine.work.guard import check_scripts
+from claude_cron.model.errors import BrokenCheckError, UserError
+from claude_cron.model.job import Job
+from claude_cron.model.metric import last_number
+from claude_cron.model.text import listed
+from claude_cron.system.command import CommandResult, Shell
+from claude_cron.workspace.diffs import changed_paths
+from claude_cron.workspace.record import Point, Reading
+from claude_cron.workspace.snapshots import LEFTOVERS, Snapshots
+from claude_cron.workspace.worktree import Worktree
+
+_NO_MODULE = re.compile(r"\S*python[\d.]*: No module named \S+\s*")
+
+
+def _digest(*commands: str | None) -> int:
+    return crc32(ascii(commands).encode())
+
+
+class Commands:
+    def __init__(self, job: Job, worktree: Worktree, shell: Shell, recorder: Recorder) -> None:
+        self._job, self._worktree, self._recorder = job, worktree, recorder
+        folder = worktree.workdir
+        self._shell = Shell(shell.reactor, folder, shell.env | {"PWD": folder})
+        self.metric_option = "maximize" if job.maximize else "minimize"
+
+    @staticmethod
+    def digest(job: Job) -> int:
+        """Changes when a reading would."""
+        return _digest(job.verify, job.maximize, job.minimize)
+
+    def set_up(self) -> bool:
+        """Returns whether `setup` had to run. What it leaves behind counts as ignored."""
+        job, worktree, record = self._job, self._worktree, self._worktree.record
+        if not os.path.isdir(worktree.workdir):
+            raise UserError(f"no file in {job.workdir} is committed, so the worktree lacks it")
+        if not job.setup or record.setup == _digest(job.setup):
+            return False
+        if record.before_setup is None:
+            record.before_setup = self._untracked()
+            worktree.save()
+        record.from_setup += self._left_by_setup()  # by an earlier try that was killed
+        snapshots = Snapshots(worktree, self._recorder.secrets)
+        before = snapshots.current()
+        done = run_check("setup", job, self._shell, self._recorder)
+        if left := self._left_by_setup():
+            record.from_setup += left
+            problem = f"{job.spell('setup')} left {listed(left)}, which git does not ignore"
+            self._recorder.warn(f"{problem}; nothing there is committed")
+        before = before._replace(left_alone=[*before.left_alone, *left])
+        saved = snapshots.set_aside(before, LEFTOVERS)
+        if undone := sorted(changed_paths(worktree.git, before.tree, saved.tree)):
+            self._recorder.warn(f"what {job.spell('setup')} changed in {listed(undone)} was undone")
+        record.before_setup, record.reading = None, None
+        record.setup = _digest(job.setup) if done.status == 0 else 0
+        worktree.save()
+        if done.status != 0:
+            raise UserError(failure_in_words("setup", done, job))
+        return True
+
+    def take_reading(self, point: Point) -> Reading:
+        """Run the check and the metric on the worktree as it is. Raises BrokenCheckError."""
+        job, failure, best = self._job, "", None
+        if not (job.verify or job.metric):
+            return Reading(point.tree, self.digest(job), failure, best)
+        with Snapshots(self._worktree, self._recorder.secrets).undoing(point):
+            if job.verify and (check := self._run_or_raise("verify")).status != 0:
+                failure = self._recorder.redact(failure_in_words("verify", check, job))
+            if job.metric:
+                done = self._run_or_raise(self.metric_option)
+                # Where the check fails, a number such as a running time means nothing.
+                best = None if failure else last_number(done.output, done.status == 0)
+        return Reading(point.tree, self.digest(job), failure, best)
+
+    def measure(self) -> tuple[float | None, CommandResult]:
+        done = run_check(self.metric_option, self._job, self._shell, self._recorder)
+        return last_number(done.output, done.status == 0), done
+
+    def _run_or_raise(self, option: str) -> CommandResult:
+        job, workdir = self._job, self._worktree.workdir
+        done = run_check(option, job, self._shell, self._recorder)
+        missing = [
+            path for path in check_scripts(job) if not os.path.exists(os.path.join(workdir, path))
+        ]
+        uncommitted = [path for path in missing if os.path.exists(os.path.join(job.workdir, path))]
+        if done.status != 0 and uncommitted:
+            remedy = f"commit it, list it in .worktreeinclude, or have {job.spell('setup')} make it"
+            problem = f"{job.spell(option)} cannot run, as the worktree lacks {listed(uncommitted)}"
+            raise BrokenCheckError(f"{problem}; {remedy}")
+        is_missing = _NO_MODULE.fullmatch(done.output) or any(p in done.output for p in missing)
+        if done.is_broken or (done.status != 0 and is_missing):
+            problem = failure_in_words(option, done, job, "cannot run in the worktree")
+            raise BrokenCheckError(f"{problem}; mend it, or install it with {job.spell('setup')}")
+        return done
+
+    def _left_by_setup(self) -> list[str]:
+        known = {*(self._worktree.record.before_setup or ()), *self._worktree.local_paths}
+        return sorted(set(self._untracked()) - known)
+
+    def _untracked(self) -> list[str]:
+        options = "--others", "--exclude-standard", "--directory", "--no-empty-directory"
+        return [path.rstrip("/") for path in self._worktree.git.fields("ls-files", "-z", *options)]
