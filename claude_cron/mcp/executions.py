@@ -83,10 +83,7 @@ def analytics(
     history: History, job: str | None, start: str | None, end: str | None, limit: int, kind: Report
 ) -> Json:
     first, last = _moment(start or "1970-01-01"), _moment(end or "9000-01-01", is_end=True)
-    in_period = (
-        each for each in history.tool_calls(RunFilter(job)) if first <= each[0].started_at <= last
-    )
-    uses = tool_statistics(in_period)
+    uses = tool_statistics(history.tool_calls(RunFilter(job)), first, last)
     tools: list[Json] = [
         {
             "tool_name": use.name,

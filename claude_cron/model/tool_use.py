@@ -1,29 +1,46 @@
 """Statistics on tool calls, for `report` and the MCP server."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from claude_cron.model.run import CallResult, ToolCall
 
-CallInRun = tuple[ToolCall, int | None]  # a call, and the id of its run
+# A run's id and its calls. Each is a ToolCall or its stored form, which is far quicker to read.
+CallsOfRun = tuple[int | None, Iterable[Sequence[Any]]]
 
 
 class ToolUse:
     """What the calls to one tool add up to."""
 
-    def __init__(self, name: str, calls: list[CallInRun]) -> None:
-        durations = [call.duration_s for call, _ in calls if call.duration_s is not None]
-        starts = [call.started_at for call, _ in calls]
-        self.name, self.calls = name, len(calls)
-        self.results: Counter[CallResult] = Counter(call.result for call, _ in calls)
-        self.timed_calls, self.duration_s = len(durations), sum(durations)
-        self.first_at, self.last_at = min(starts), max(starts)
-        self.slowest, self.slowest_run = max(calls, key=lambda each: each[0].duration_s or 0)
+    def __init__(self, name: str) -> None:
+        self.name, self.calls, self.timed_calls, self.duration_s = name, 0, 0, 0.0
+        self.results: dict[CallResult, int] = defaultdict(int)
+        self.first_at, self.last_at = math.inf, -math.inf
+        self.slowest = ToolCall(name, "", 0, -1)
+        self.slowest_run: int | None = None
 
 
-def tool_statistics(calls: Iterable[CallInRun]) -> list[ToolUse]:
+def tool_statistics(
+    runs: Iterable[CallsOfRun], since: float = -math.inf, until: float = math.inf
+) -> list[ToolUse]:
     """One entry for each tool, the most used first."""
-    by_tool = defaultdict(list)
-    for each in calls:
-        by_tool[each[0].name].append(each)
-    return sorted((ToolUse(*each) for each in by_tool.items()), key=lambda tool: -tool.calls)
+    tools: dict[str, ToolUse] = {}
+    for run_id, calls in runs:
+        for name, detail, at, duration, result in calls:
+            if not since <= at <= until:
+                continue
+            use = tools.get(name) or tools.setdefault(name, ToolUse(name))
+            use.calls += 1
+            use.results[result] += 1
+            if at < use.first_at:
+                use.first_at = at
+            if at > use.last_at:
+                use.last_at = at
+            if duration is not None:
+                use.timed_calls += 1
+                use.duration_s += duration
+            if (duration or 0) > (use.slowest.duration_s or 0):
+                use.slowest, use.slowest_run = ToolCall(name, detail, at, duration), run_id
+    return sorted(tools.values(), key=lambda tool: -tool.calls)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from claude_cron.model.changes import Changes
 from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
 from claude_cron.model.run import CallResult, Run, ToolCall, Trigger, Usage
-from claude_cron.model.tool_use import CallInRun
+from claude_cron.model.tool_use import CallsOfRun
 from claude_cron.store.database import Queries, marks
 
 CUT_OFF = (
@@ -163,12 +163,12 @@ class History(Queries):
                     AND started_at >= coalesce(created_at, 0) GROUP BY job_key"""
         return {key: RunCounts(*rest) for key, *rest in self._db.execute(query, *values, *outcomes)}
 
-    def tool_calls(self, of: RunFilter) -> Iterator[CallInRun]:
+    def tool_calls(self, of: RunFilter) -> Iterator[CallsOfRun]:
         which, values = of.condition()
         rows = self._db.execute(
             f"SELECT id, tools FROM runs WHERE {which} AND tools != '[]'", *values
         )
-        return ((call, run_id) for run_id, tools in rows for call in _to_calls(tools))
+        return ((run_id, json.loads(tools)) for run_id, tools in rows)
 
     def cost_since(self, key: str, moment: float) -> float:
         """What the job's runs have cost, of those that are over."""

@@ -107,7 +107,7 @@ class Report:
         self.jobs = {name: Totals(by_job[name]) for name in sorted(by_job)}
         self.setbacks = _setbacks(records)
         self.warnings = _warnings(records)
-        self.tools = tool_statistics((call, run.id) for run in records for call in run.tools)
+        self.tools = tool_statistics((run.id, run.tools) for run in records)
 
     def as_json(self) -> dict[str, Any]:
         return {
