@@ -54,7 +54,8 @@ def review(name: str | None, as_json: bool, base: Path) -> None:
             except UserError as error:
                 if name:
                     raise
-                say(f"{row.job}: {error}", err=True)
+                if os.path.isdir(row.repository):
+                    say(f"{row.job}: {error}", err=True)
     listings = [
         each for each in listings if name or each.kept or each.users_commits or each.not_kept
     ]
@@ -181,14 +182,14 @@ def accept(name: str, into: str | None, base: Path) -> None:
         job_review = Review(rows[0], process)
         done = job_review.accept(into)
     if done.commits:
-        how = ", with a merge commit that no check has seen" if done.is_merge else ""
+        how = ", together with changes that the check has not seen" if done.is_unchecked else ""
         say(f"Brought {count(done.commits, 'commit')} into {done.into}{how}")
     else:
         say(f"Nothing of {name} awaits review")
     if done.has_marked_list:
         say(f"Marked the tasks in {job_review.job.tasks}, which is yours to commit")
     if not done.is_removed:
-        say(f"{job_review.worktree.path} stays, since it is in use or has uncommitted changes")
+        say(f"{job_review.worktree.path} stays, since it is in use, or holds changes of yours")
 
 
 def tidy_after_removal(rows: list[WorkplaceRow], base: Path) -> list[str]:

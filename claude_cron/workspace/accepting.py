@@ -10,7 +10,7 @@ from claude_cron.model.text import listed
 from claude_cron.system.files import replace_content
 from claude_cron.workspace.diffs import changed_paths
 from claude_cron.workspace.git import Git
-from claude_cron.workspace.merging import ConflictError, merged_tree, users_commit
+from claude_cron.workspace.merging import Commit, ConflictError, merged_tree, replayed, users_commit
 from claude_cron.workspace.repository import BRANCHES, unfinished_operation
 from claude_cron.workspace.status import overlap, read_status
 from claude_cron.workspace.worktree import Worktree
@@ -24,27 +24,39 @@ def check_at_rest(git: Git) -> None:
         raise BusyError(f"{git.folder} has a detached HEAD; switch to a branch first")
 
 
-def merge_into(worktree: Worktree, tip: str, branch: str, task_list: str) -> bool:
-    """Returns whether that took a merge commit, whose tree no check has seen."""
+def bring_in(worktree: Worktree, commits: list[Commit], branch: str, task_list: str) -> bool:
+    """Returns whether the result is a tree that no check has seen."""
     git, ref = worktree.repository.git, BRANCHES + branch
     if branch == worktree.branch or git.ask("show-ref", "--verify", "--quiet", ref) is None:
         raise UserError(f"there is no branch {branch} to bring it into; name one with --into")
     check_at_rest(git)
+    if worktree.repository.is_being_rewritten(branch):
+        raise BusyError(f"another worktree is rebasing or bisecting {branch}; finish that first")
     if holder := worktree.repository.checkout_of(branch):
         check_at_rest(holder)
-    old, new = git("rev-parse", "--verify", ref), tip
-    if not git.is_ancestor(old, tip):
-        try:
-            tree = merged_tree(git, old, tip, task_list)
-        except ConflictError as error:
-            remedy = f"`git merge {worktree.branch}` lets you resolve that"
-            raise ConflictError(f"it conflicts with {error} on {branch}; {remedy}") from None
-        new = users_commit(git, tree, [old, tip], f"Merge branch '{worktree.branch}'\n")
+    old = git("rev-parse", "--verify", ref)
+    try:
+        new = _joined(git, old, commits, f"Merge branch '{worktree.branch}'\n", task_list)
+    except ConflictError as error:
+        remedy = f"`git merge {worktree.branch}` lets you resolve that"
+        raise ConflictError(f"it conflicts with {error} on {branch}; {remedy}") from None
     if holder:
         _fast_forward(holder, old, new, task_list)
     else:
         git.move_ref(ref, new, old, f"accept {worktree.branch}")
-    return new != tip
+    return new not in (old, commits[-1].id)
+
+
+def _joined(git: Git, old: str, commits: list[Commit], message: str, task_list: str) -> str:
+    """A commit that has the old one and those commits, and nothing else."""
+    if git.is_ancestor(tip := commits[-1].id, old):
+        return old
+    # A merge would also bring what our branch began from, such as a commit that was since dropped.
+    if not git.is_ancestor(commits[0].parents[0], old):
+        return replayed(git, commits, old, task_list)
+    if git.is_ancestor(old, tip):
+        return tip
+    return users_commit(git, merged_tree(git, old, tip, task_list), [old, tip], message)
 
 
 def _fast_forward(git: Git, old: str, new: str, task_list: str) -> None:

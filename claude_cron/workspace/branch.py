@@ -41,18 +41,28 @@ def awaiting_review(worktree: Worktree) -> list[Commit]:
     return commits_of(git, tip, [worktree.record.settled, *filter(None, [base])])
 
 
+def note_if_merged(worktree: Worktree) -> None:
+    """If the base has come to have all our work, then nothing up to here awaits review."""
+    git, record = worktree.repository.git, worktree.record
+    if not (base := base_tip(worktree)) or base == record.base_seen:
+        return
+    if (tip := kept_tip(worktree)) and tip != record.settled and is_merged(git, tip, base):
+        if not git.is_ancestor(tip, base):  # as after a squash; no other ref has these commits
+            git("update-ref", worktree.saved_ref(f"merged-{tip[:8]}"), tip)
+        record.settled = tip
+    record.base_seen = base
+
+
 def follow_base(worktree: Worktree, now: Point) -> Point:
     """Move to the base's tip if nothing awaits review. Raises ConflictError over an edit."""
-    record, base = worktree.record, base_tip(worktree)
-    if not base or (base == record.base_seen and now.commit != record.settled):
+    record = worktree.record
+    note_if_merged(worktree)
+    if now.commit != record.settled or not (base := base_tip(worktree)) or base == now.commit:
         return now
-    if now.commit == record.settled or is_merged(worktree.repository.git, now.commit, base):
-        if base != now.commit:
-            before, now = now, moved(worktree, now, base)
-            move(worktree, before, now, f"follow {record.base}")
-        record.settled = base
-    record.base_seen = base
-    return now
+    after = moved(worktree, now, base)
+    move(worktree, now, after, f"follow {record.base}")
+    record.settled = after.commit
+    return after
 
 
 def moved(worktree: Worktree, now: Point, commit: str) -> Point:

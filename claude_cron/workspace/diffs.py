@@ -1,7 +1,7 @@
 """The difference between two trees: its files, and its patch."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 
 from claude_cron.model.changes import FileChange
 from claude_cron.workspace.git import Git
@@ -45,15 +45,18 @@ def changed_paths(git: Git, before: str, after: str) -> set[str]:
     return set(git.fields(*_DIFF, "-z", "--name-only", before, after))
 
 
-def with_changes(git: Git, tree: str, before: str, after: str) -> str:
+def with_changes(git: Git, tree: str, before: str, after: str, only: Set[str] | None = None) -> str:
     """The tree, with each file that differs between the two others as the later one has it."""
-    if before == after or tree == before:
-        return after if tree == before else tree
+    if before == after:
+        return tree
+    if tree == before and only is None:
+        return after
     fields = git.fields(*_DIFF, "-z", "--raw", before, after)
     entries = {}
     for header, path in zip(fields[::2], fields[1::2], strict=True):
         _, mode, _, blob, _ = header.split()
-        entries[path] = mode, blob
+        if only is None or path in only:
+            entries[path] = mode, blob
     return with_entries(git, tree, entries)
 
 

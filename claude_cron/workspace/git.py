@@ -14,6 +14,7 @@ TIMEOUT = 600
 # Nothing of ours goes on in the background, and what we have saved survives a power loss.
 SETTINGS = {
     "core.fsmonitor": "false",
+    "core.ignoreStat": "false",
     "gc.auto": "0",
     "maintenance.auto": "false",
     "submodule.recurse": "false",
@@ -24,6 +25,7 @@ _PLUMBING_SETTINGS = {
     "core.hooksPath": os.devnull,
     "core.safecrlf": "false",
     "core.quotePath": "false",
+    "status.showUntrackedFiles": "normal",
 }
 _PLUMBING_ENV = {"GIT_OPTIONAL_LOCKS": "0", "GIT_TERMINAL_PROMPT": "0"}
 _OURSELVES = {
@@ -31,6 +33,7 @@ _OURSELVES = {
     for role in ("AUTHOR", "COMMITTER")
     for field, value in (("NAME", "claude-cron"), ("EMAIL", "claude-cron@localhost"))
 }
+_TREES: dict[str, str] = {}  # by commit, since a run asks for the same ones many times
 
 
 class GitError(UserError):
@@ -123,7 +126,14 @@ class Git:
         return self.ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision)
 
     def tree_of(self, commit: str) -> str:
-        return self("rev-parse", "--verify", f"{commit}^{{tree}}")
+        if tree := _TREES.get(commit):
+            return tree
+        tree = self("rev-parse", "--verify", f"{commit}^{{tree}}")
+        if len(_TREES) > 100:
+            _TREES.clear()
+        if len(commit) == len(tree) and commit.isalnum():  # a hash, which never changes its tree
+            _TREES[commit] = tree
+        return tree
 
     def is_ancestor(self, commit: str, of: str) -> bool:
         return commit == of or self.ask("merge-base", "--is-ancestor", commit, of) is not None

@@ -1,6 +1,7 @@
 """Merges and rewrites commits in the object store alone, so that a conflict changes nothing."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -27,11 +28,14 @@ class Commit(NamedTuple):
 
 def commits_of(git: Git, tip: str, without: Sequence[str]) -> list[Commit]:
     """The first-parent line to the tip, oldest first, less what those commits already have."""
-    layout = f"--format=%H%n%P%n%(trailers:key={TRAILER},valueonly,separator=%x20)%n%s"
     options = "-z", "--first-parent", "--reverse", "--no-show-signature", "--ignore-missing"
-    records = git.fields("log", *options, layout, tip, "--not", *without, "--")
-    parts = (record.split("\n", 3) for record in records)
-    return [Commit(id, parents.split(), label, text) for id, parents, label, text in parts]
+    commits = []
+    for record in git.fields("log", *options, "--format=%H%n%P%n%B", tip, "--not", *without, "--"):
+        commit, parents, message = record.split("\n", 2)
+        # A hook can add a paragraph after ours, and then git sees no trailer there.
+        labels = re.findall(rf"(?m)^{TRAILER}: ([\d.]+)", message) or [""]
+        commits.append(Commit(commit, parents.split(), labels[-1], message.partition("\n")[0]))
+    return commits
 
 
 def merged_tree(git: Git, ours: str, theirs: str, task_list: str = "") -> str:
@@ -61,23 +65,19 @@ def is_merged(git: Git, commit: str, into: str) -> bool:
         return False
 
 
-def without_commits(git: Git, line: Sequence[Commit], unwanted: set[str], task_list: str) -> str:
-    """Write a line of commits anew without some, of which the first is one. Returns its tip."""
-    tip = line[0].parents[0]
-    for commit in line:
+def replayed(git: Git, commits: Sequence[Commit], onto: str, task_list: str) -> str:
+    """Write the commits anew on top of another, as a rebase does. Returns the last."""
+    for commit in commits:
         if len(commit.parents) > 1:
             raise ConflictError(f"the merge {commit.id[:8]}, which cannot be written anew")
-        if commit.id not in unwanted:
-            # `merge-tree` finds the base by ancestry, so the tip's tree gets the same parent.
-            ours = git.private_commit(git.tree_of(tip), commit.parents, "")
-            tree = merged_tree(git, ours, commit.id, task_list)
-            layout = "--format=%an%n%ae%n%aI%n%B"
-            *author, message = git("log", "-1", "--no-show-signature", layout, commit.id).split(
-                "\n", 3
-            )
-            as_author = git.with_env(**dict(zip(_AUTHOR, author, strict=True)))
-            tip = users_commit(as_author, tree, [tip], message)
-    return tip
+        # `merge-tree` finds the base by ancestry, so the other side gets the same parent.
+        ours = git.private_commit(git.tree_of(onto), commit.parents, "")
+        tree = merged_tree(git, ours, commit.id, task_list)
+        shown = git("log", "-1", "--no-show-signature", "--format=%an%n%ae%n%aI%n%B", commit.id)
+        *author, message = shown.split("\n", 3)
+        as_author = git.with_env(**dict(zip(_AUTHOR, author, strict=True)))
+        onto = users_commit(as_author, tree, [onto], message)
+    return onto
 
 
 def users_commit(git: Git, tree: str, parents: Sequence[str], message: str) -> str:

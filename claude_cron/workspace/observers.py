@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from claude_cron.model.changes import MOST_LISTED, Changes, FileChange
 from claude_cron.workspace import diffs
+from claude_cron.workspace.checkouts import checkout_root
 from claude_cron.workspace.git import Git
 from claude_cron.workspace.secrets import ENV_FILES
 from claude_cron.workspace.status import Status, read_status, stage
@@ -44,7 +45,7 @@ class Observer(ABC):
 
 
 class FolderObserver(Observer):
-    """For a folder in no repository."""
+    """For a folder that no repository tracks."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -141,6 +142,19 @@ class CheckoutObserver(Observer):
             self._writer = self._git.with_env(GIT_OBJECT_DIRECTORY=str(self._objects))
             self._writer.settings = self._git.settings | {"core.fsync": "none"}
         return self._writer
+
+
+def observer_for(
+    folder: Path, env: Mapping[str, str], scratch: Path, is_needed: bool
+) -> Observer | None:
+    """Where git would see nothing, the files are walked, but only if that is needed."""
+    folder, root = folder.resolve(), checkout_root(folder)
+    git = Git(folder, env, LOOK_TIMEOUT)
+    # A repository for dotfiles has the whole home folder in it, untracked.
+    is_for_dotfiles = root == Path.home().resolve()
+    if not root or is_for_dotfiles or (folder != root and git.ask("check-ignore", "-q", ".") == ""):
+        return FolderObserver(folder) if is_needed else None
+    return CheckoutObserver(root, env, scratch)
 
 
 def stamp(path: Path) -> Stamp:

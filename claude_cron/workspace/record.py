@@ -22,7 +22,7 @@ class Journal(NamedTuple):
     """Written before the worktree changes. If it is there later, that change was cut off."""
 
     start: Point
-    run: int = 0  # 0 if the branch was only moving
+    run: int = 0  # 0 if the branch was moving, or a command of ours ran between runs
     part: int = 1
     interrupted_at: str = ""  # the tree at a usage limit, from which the next run goes on
 
@@ -48,6 +48,8 @@ class Record:
     setup: int = 0  # a digest of the command that has prepared it
     before_setup: list[str] | None = None  # the untracked paths, while that command runs
     from_setup: list[str] = field(default_factory=list)  # what it has left, though not ignored
+    hidden: list[str] = field(default_factory=list)  # files that the user has git overlook
+    leftovers: list[str] = field(default_factory=list)  # what the check is known to write
     reading: Reading | None = None
     journal: Journal | None = None
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,6 +62,14 @@ class Repository(NamedTuple):
                 return self.git if is_ours else self.git.at(Path(folder))
         return None
 
+    def is_being_rewritten(self, branch: str) -> bool:
+        """Whether a rebase or a bisection has it, during which its worktree looks detached."""
+        names = "rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"
+        folders = self.common_dir, *self.common_dir.glob("worktrees/*")
+        files = (folder / name for folder in folders for name in names if (folder / name).exists())
+        found = (os.fsdecode(file.read_bytes()).strip().removeprefix(BRANCHES) for file in files)
+        return branch in found
+
     def check_version(self) -> None:
         version = self.git("version")
         if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST_GIT:
@@ -78,6 +87,20 @@ def find_repository(workdir: str, env: Mapping[str, str]) -> Repository:
     *_, own_dir, common_dir = map(Path, git("rev-parse", *options).split("\n"))
     subfolder = os.path.relpath(os.path.realpath(workdir), top)
     return Repository(git, top / own_dir, top / common_dir, "" if subfolder == "." else subfolder)
+
+
+def find_again(workdir: str, common_dir: Path, env: Mapping[str, str]) -> Repository:
+    """The repository that a job has worked on, though its workdir may be gone by now."""
+    if not common_dir.is_dir():
+        raise UserError(f"its repository {common_dir} is gone")
+    nearest = next(each for each in (Path(workdir), *Path(workdir).parents) if each.is_dir())
+    for folder in nearest, common_dir.parent:
+        with suppress(UserError):
+            if (found := find_repository(str(folder), env)).common_dir == common_dir:
+                subfolder = os.path.relpath(os.path.realpath(workdir), found.checkout)
+                is_inside = subfolder.split(os.sep)[0] not in (".", "..")
+                return found._replace(subfolder=subfolder if is_inside else "")
+    raise UserError(f"no checkout of {common_dir} is in {workdir} any more")
 
 
 def unfinished_operation(git_dir: Path) -> str | None:

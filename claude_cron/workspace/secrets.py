@@ -4,8 +4,9 @@ import io
 import os
 import re
 import stat
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from heapq import nsmallest
 from pathlib import Path
 from typing import IO
 
@@ -16,17 +17,20 @@ SHORTEST_SECRET = 8
 _SHORTEST_IN_ENV_FILE = 12  # so that SECRET_KEY=development bans no word
 ENV_FILES = ".env", ".env.*"
 _ENV_FILE = re.compile(r"(?:^|/)\.env(?:\.(?!.*(?:example|sample|template|dist|default))[^/]+)?$")
-_SECRET_NAME = re.compile(r"(?i)key|token|secret|pass|credential")
+_SECRET_NAME = re.compile(r"key|token|secret|pass|credential", re.IGNORECASE)
 _PASSWORD_IN_URL = re.compile(r"://[^/:@]*:[^/@]{8,}@")
-_CHUNK, _LARGEST_COPIED = 1 << 20, 1 << 16
+_TOKEN = r"(?=[\w+/=.-]*\d)[\w+/=.-]{16,}"
+_ASSIGNED_SECRET = re.compile(
+    rf"""(?i)(?:{_SECRET_NAME.pattern})\w{{0,30}}["']?\s*[=:]\s*["']?({_TOKEN})"""
+)
+_CHUNK, _LARGEST_COPIED, _MOST_COPIED_READ = 1 << 20, 1 << 16, 100
 
 
 class SecretFinder:
     def __init__(self, git: Git, values: Iterable[str], copied: Sequence[str]) -> None:
-        """`copied` are the files that `.worktreeinclude` has brought, whose secrets count too."""
+        """`copied` are the files that `.worktreeinclude` has brought."""
         self._git, self._copied = git, set(copied)
-        known = [*map(os.fsencode, values), *_secrets_in(git.folder, copied)]
-        self._values = {value for value in known if len(value) >= SHORTEST_SECRET}
+        self._values = {os.fsencode(value) for value in values if len(value) >= SHORTEST_SECRET}
 
     def why_private(self, path: str, tree: str) -> str | None:
         """Why the file may not be stored. What it already held in that tree does not count."""
@@ -76,25 +80,25 @@ class SecretFinder:
         return found
 
 
-def _secrets_in(folder: Path, paths: Sequence[str]) -> Iterator[bytes]:
-    """The whole of each key file, and those values of a `.env` whose names say they are secret."""
-    for path in paths:
+def secrets_in(folder: Path, paths: Iterable[str]) -> Iterator[str]:
+    """The keys and passwords in the small files among these. Of very many, the topmost."""
+    for path in nsmallest(_MOST_COPIED_READ, paths, key=lambda path: path.count("/")):
         with suppress(OSError):
-            if (folder / path).stat().st_size > _LARGEST_COPIED:
-                continue
-            content = (folder / path).read_bytes()
-            if _ENV_FILE.search(path) or path.endswith(".env"):
-                yield from _secret_values(os.fsdecode(content))
-            elif _SECRET_NAME.search(path) or b"PRIVATE KEY" in content:
-                yield content.strip()
+            if (file := folder / path).is_file() and file.stat().st_size <= _LARGEST_COPIED:
+                yield from _secrets_of(path, os.fsdecode(file.read_bytes()).strip())
 
 
-def _secret_values(text: str) -> Collection[bytes]:
-    from dotenv.parser import parse_stream
+def _secrets_of(path: str, text: str) -> Iterator[str]:
+    if _ENV_FILE.search(path) or path.endswith((".env", ".envrc")):
+        from dotenv.parser import parse_stream
 
-    return {
-        os.fsencode(value)
-        for key, value, *_ in parse_stream(io.StringIO(text))
-        if key and value and len(value) >= _SHORTEST_IN_ENV_FILE
-        if (_SECRET_NAME.search(key) or _PASSWORD_IN_URL.search(value))
-    }
+        for key, value, *_ in parse_stream(io.StringIO(text)):
+            is_secret = _SECRET_NAME.search(key or "") or _PASSWORD_IN_URL.search(value or "")
+            if is_secret and value and len(value) >= _SHORTEST_IN_ENV_FILE:
+                yield value
+    elif re.fullmatch(_TOKEN, text) and _SECRET_NAME.search(os.path.basename(path)):
+        yield text
+    elif "PRIVATE KEY" in text:  # by its lines, which stay the same however it is quoted
+        yield from re.findall(r"(?:^|\n|\\n)([A-Za-z0-9+/]{64,})", text)[1:4]
+    else:
+        yield from _ASSIGNED_SECRET.findall(text)

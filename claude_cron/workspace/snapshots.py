@@ -11,34 +11,40 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from claude_cron.model.errors import UserError
-from claude_cron.system.files import move_into, private_folder
+from claude_cron.system.files import private_folder
 from claude_cron.workspace import populate
 from claude_cron.workspace.diffs import with_changes
 from claude_cron.workspace.git import Git, GitError, nul_separated
-from claude_cron.workspace.record import Point
-from claude_cron.workspace.repository import OPERATIONS, unfinished_operation
+from claude_cron.workspace.record import Journal, Point
+from claude_cron.workspace.repository import BRANCHES, OPERATIONS, unfinished_operation
 from claude_cron.workspace.secrets import SecretFinder
-from claude_cron.workspace.status import Status, is_within, read_status, stage
+from claude_cron.workspace.status import Status, hidden_files, is_within, read_status, stage
+from claude_cron.workspace.unfit import UnfitPaths
 from claude_cron.workspace.worktree import Worktree
 
 LEFTOVERS = "leftovers"  # the label of what our own commands, such as the check, have written
+MOST_LEFTOVERS = 5000  # paths to remember
 
 
 class Snapshot(NamedTuple):
     tree: str
     commits: list[str]  # that the run has made itself
     unfit: dict[str, str]  # the paths that are not in the tree, each with the reason
+    other_branch: str = ""  # that the run has switched to
 
 
 class Snapshots:
     def __init__(self, worktree: Worktree, secrets: Iterable[str]) -> None:
         self._worktree, self._git = worktree, worktree.git
-        self._secrets = SecretFinder(self._git, secrets, worktree.record.copied)
+        self.secrets = SecretFinder(self._git, secrets, worktree.record.copied)
+        self._unfit = UnfitPaths(worktree, self.secrets)
 
     def current(self) -> Point:
         """The state in which the user has left the worktree. Their index is not touched."""
-        git, worktree, local = self._git, self._worktree, self._worktree.local_paths
-        status = read_status(git, local)
+        git, worktree = self._git, self._worktree
+        if worktree.is_index_touched():
+            worktree.record.hidden = hidden_files(git)
+        status = read_status(git, local := worktree.local_paths)
         if what := unfinished_operation(worktree.git_dir) or (status.conflicts and "merge"):
             raise UserError(f"{worktree.path} has an unfinished {what}; finish or abort it")
         if status.branch != worktree.branch or not status.head:
@@ -47,7 +53,7 @@ class Snapshots:
         tree = git.tree_of(status.head)
         if not status.paths:
             return Point(status.head, tree, tree, local)
-        left_alone = [*local, *self._unfit(status, status.paths, tree)]
+        left_alone = [*local, *self._unfit.among(status.paths, status, tree)]
         with git.other_index(copy_of=worktree.git_dir / "index") as other:
             index = other("write-tree")
             return Point(status.head, _staged(other, status, left_alone, tree), index, left_alone)
@@ -61,25 +67,28 @@ class Snapshots:
 
     def gather(self, start: Point, label: str) -> Snapshot:
         """Stage all of a run's work. Its own commits move from the branch to its ref."""
+        git, left_alone = self._git, set(start.left_alone)
         self._clear_locks(label)
-        status, commits = read_status(self._git, start.left_alone), []
+        self._reveal_hidden(start)
+        status, taken = read_status(git, left_alone), Snapshot("", [], {})
         if (status.head, status.branch) != (start.commit, self._worktree.branch):
-            commits = self._take_commits(start, label)
-            status = read_status(self._git, start.left_alone)
+            taken = self._take_commits(start, label)
+            status = read_status(git, left_alone)
         self._end_operations()
-        wanted = {path for path in status.paths if not is_within(path, start.left_alone)}
-        unfit = self._unfit(status, wanted, start.tree)
-        tree = _staged(self._git, status, [*start.left_alone, *unfit], start.tree)
-        return Snapshot(tree, commits, unfit)
+        wanted = {path for path in status.paths if not is_within(path, left_alone)}
+        unfit = self._unfit.among(wanted, status, start.tree)
+        return taken._replace(
+            tree=_staged(git, status, [*left_alone, *unfit], start.tree), unfit=unfit
+        )
 
-    def save(self, start: Point, label: str, tree: str) -> str:
-        """Add the tree to the label's ref, and return that commit."""
+    def save(self, start: Point, label: str, tree: str) -> None:
+        """Add the tree to the label's ref."""
         git, ref = self._git, self._worktree.saved_ref(label)
-        old = git.resolve(ref)
+        if (old := git.resolve(ref)) and git.tree_of(old) == tree:
+            return
         parent = start.commit if label == LEFTOVERS or not old else old  # theirs go to the reflog
         commit = git.private_commit(tree, [parent], f"Set aside by claude-cron: {label}")
         git.move_ref(ref, commit, old, "set aside")
-        return commit
 
     def add_to_ref(self, label: str, commit: str) -> None:
         git, ref = self._git, self._worktree.saved_ref(label)
@@ -87,14 +96,19 @@ class Snapshots:
             commit = git.private_commit(git.tree_of(commit), [commit, old], f"All of {label}")
         git.move_ref(ref, commit, old, "save commits")
 
-    def set_aside(self, start: Point, label: str) -> Snapshot:
-        """Save all that differs from the start, and return there. Ignored files stay."""
+    def set_aside(self, start: Point, label: str, gathered: str = "") -> Snapshot:
+        """Save all that differs from the start, and return there. Ignored files stay.
+
+        A tree that was gathered is saved too, since it can have files that the start ignores.
+        """
         git, worktree = self._git, self._worktree
         self._clear_locks(label)
-        commits = self._take_commits(start, label)
+        saved = self._take_commits(start, label)
+        if gathered not in ("", start.tree):
+            self.save(start, label, gathered)
         self._end_operations()
+        self._reveal_hidden(start)
         git("read-tree", "--reset", start.tree)
-        saved = Snapshot(start.tree, commits, {})
         status = read_status(git, start.left_alone)
         # The rules of the start say what is ignored, so they are put back first.
         if rules := {path for path in status.unstaged if os.path.basename(path) == ".gitignore"}:
@@ -119,89 +133,79 @@ class Snapshots:
         is_elsewhere = (status.head, status.branch) != (point.commit, self._worktree.branch)
         if is_elsewhere or status.unstaged or git("write-tree") != point.staged:
             self.set_aside(point, LEFTOVERS)
+            record = self._worktree.record
+            record.leftovers = sorted(status.unstaged.union(record.leftovers))[:MOST_LEFTOVERS]
 
     @contextmanager
-    def undoing(self, point: Point) -> Iterator[None]:
-        """For a command of ours between runs. If the user commits meanwhile, all stays."""
+    def undoing(self, point: Point, is_user_there: bool = False) -> Iterator[None]:
+        """Around a command of ours between runs, such as the first check.
+
+        If the user may be editing meanwhile, only what such a command has written before is undone.
+        """
+        self._worktree.record.journal = Journal(point)
+        self._worktree.save()
         try:
             yield
         finally:
-            if self._worktree.tip() == point.commit:
-                self.clear_leftovers(point)
+            if is_user_there:
+                changed = read_status(self._git, point.left_alone).unstaged
+                theirs = changed.difference(self._worktree.record.leftovers)
+                point = point._replace(left_alone=[*point.left_alone, *theirs])
+            self.return_between_runs(point)
+
+    def return_between_runs(self, point: Point) -> None:
+        """Close a journal that is not a run's. If the user has committed since, all stays."""
+        if self._worktree.tip() == point.commit:
+            self.clear_leftovers(point)
+        self._worktree.record.journal = None
+        self._worktree.save()
 
     def _put_back(
         self, start: Point, label: str, status: Status, paths: set[str], saved: Snapshot
     ) -> Snapshot:
         git = self._git
-        unfit = self._unfit(status, paths, start.tree)
+        unfit = self._unfit.among(paths, status, start.tree)
         stage(git, status, paths - unfit.keys())
         staged = git("write-tree")
         tree = with_changes(git, saved.tree, start.tree, staged)
         if tree != saved.tree:
             self.save(start, label, tree)
         for path in unfit:
-            self._make_private(path, status, label)
+            self._unfit.move(path, status, self._worktree.private_folder(label))
         git("read-tree", "-m", "-u", staged, start.tree)
         if tracked := unfit.keys() - status.untracked - status.repositories:
             git("checkout-index", "--force", "-u", "-z", "--stdin", input=nul_separated(tracked))
-        return Snapshot(tree, saved.commits, saved.unfit | unfit)
+        return saved._replace(tree=tree, unfit=saved.unfit | unfit)
 
-    def _make_private(self, path: str, status: Status, label: str) -> None:
-        git, private = self._git, self._worktree.private_folder(label)
-        if path in status.submodules and self._is_at_known_commit(path):
-            submodule = git.at(git.folder / path)
-            for inner in sorted(read_status(submodule).paths):
-                if os.path.lexists(submodule.folder / inner):
-                    move_into(private, git.folder, f"{path}/{inner}")
-            submodule("reset", "--quiet", "--hard")
-            return
-        if path in status.submodules:  # its commits may be in the worktree's git directory
-            inner_dir = git.at(git.folder / path)("rev-parse", "--absolute-git-dir")
-            if not inner_dir.startswith(f"{git.folder / path}/"):
-                shutil.copytree(inner_dir, private / f"{path}.git", dirs_exist_ok=True)
-        move_into(private, git.folder, path)
-
-    def _unfit(self, status: Status, paths: Iterable[str], tree: str) -> dict[str, str]:
-        reasons = {path: self._why_unfit(path, status, tree) for path in sorted(paths)}
-        return {path: why for path, why in reasons.items() if why}
-
-    def _why_unfit(self, path: str, status: Status, tree: str) -> str | None:
-        folder = self._git.folder / path
-        if path in status.conflicts:
-            return "has an unresolved conflict"
-        if folder.is_symlink() or not os.path.lexists(folder / ".git"):
-            return self._secrets.why_private(path, tree)
-        if path in status.repositories:
-            return "is a repository of its own"
-        if status.submodules.get(path):
-            return "is a submodule with uncommitted changes"
-        return None if self._is_at_known_commit(path) else "is at a commit that only it has"
-
-    def _is_at_known_commit(self, submodule: str) -> bool:
-        git = self._git
-        commit = git.at(git.folder / submodule).resolve("HEAD")
-        users_copy = git.at(self._worktree.repository.checkout / submodule)
-        return commit is not None and populate.has_commit(users_copy, commit)
-
-    def _take_commits(self, start: Point, label: str) -> list[str]:
+    def _take_commits(self, start: Point, label: str) -> Snapshot:
         """Save the commits that are new, and put HEAD and the branch back. The files stay."""
         git, worktree = self._git, self._worktree
-        tip = worktree.tip()
+        tip, head = worktree.tip(), git.ask("symbolic-ref", "--quiet", "HEAD") or ""
+        tips = [tip] if head == worktree.ref else [tip, git.resolve("HEAD")]
         commits: list[str] = []
-        for each in dict.fromkeys(filter(None, [tip, git.resolve("HEAD")])):
-            if new := git(
-                "rev-list", "--reverse", each, "--not", start.commit, *commits[-1:]
-            ).split():
+        for each in filter(None, tips):
+            known = start.commit, *commits[-1:]
+            if each not in known and (new := git("rev-list", "--reverse", each, "--not", *known)):
                 self._save_commits(each, start, label)
-                commits += new
+                commits += new.split()
         if tip != start.commit:
             git.move_ref(worktree.ref, start.commit, tip, "back to where the run began")
-        git("symbolic-ref", "HEAD", worktree.ref)
-        return commits
+        if commits or head != worktree.ref:
+            git("symbolic-ref", "HEAD", worktree.ref)
+        other_branch = "" if head == worktree.ref else head.removeprefix(BRANCHES)
+        return Snapshot(start.tree, commits, {}, other_branch)
+
+    def _reveal_hidden(self, start: Point) -> None:
+        """A run can tell git to overlook a file, and the check would then see more than we do."""
+        if not self._worktree.is_index_touched():
+            return
+        if hidden := set(hidden_files(self._git)).difference(start.left_alone):
+            for option in "--no-assume-unchanged", "--no-skip-worktree":
+                self._git("update-index", option, "-z", "--stdin", input=nul_separated(hidden))
 
     def _save_commits(self, tip: str, start: Point, label: str) -> None:
         git = self._git
-        if self._secrets.is_in_commits([tip], start.commit):
+        if self.secrets.is_in_commits([tip], start.commit):
             bundle = private_folder(self._worktree.private_folder(label)) / f"{tip[:12]}.bundle"
             git("update-ref", "--no-deref", "HEAD", tip)  # a bundle needs a name for its tip
             git("bundle", "create", "--quiet", str(bundle), "HEAD", f"^{start.commit}")
@@ -215,8 +219,7 @@ class Snapshots:
             raise GitError(f"{worktree.path} has become a link")
         worktree.repair_link(worktree.private_folder(label))
         common = worktree.repository.common_dir
-        refs = worktree.ref, worktree.saved_ref(label)
-        for lock in *worktree.git_dir.glob("*.lock"), *(common / f"{ref}.lock" for ref in refs):
+        for lock in *worktree.git_dir.glob("*.lock"), common / f"{worktree.ref}.lock":
             lock.unlink(missing_ok=True)
 
     def _end_operations(self) -> None:

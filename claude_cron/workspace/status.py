@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Collection, Iterable, Set
+from contextlib import suppress
 from typing import NamedTuple
 
 from claude_cron.workspace.git import Git, nul_separated
 
 _FIELDS_BEFORE_PATH = {"1": 8, "u": 10}  # of a changed file, and of one with a conflict
-_MOST_ARGUMENTS = 200
+_MOST_ARGUMENTS, _LARGEST_COMPARED = 200, 10_000_000
 
 
 class Status(NamedTuple):
@@ -46,14 +47,14 @@ def read_status(git: Git, leaving_out: Collection[str] = ()) -> Status:
     """Unstaged changes at or below the paths in `leaving_out` are not listed."""
     options = "--branch", "--no-ahead-behind", "--no-renames", "--ignore-submodules=none"
     status = Status("", "", set(), set(), set(), set(), set(), {})
-    headers, unlisted = {}, []
+    headers, unlisted, leaving_out = {}, [], set(leaving_out)
     for line in git.fields("status", "--porcelain=v2", "-z", *options):
         if line[0] == "#":
             name, _, headers[name] = line[2:].partition(" ")
         elif line[0] == "?":
             unlisted.append(line[2:])
         else:
-            _add_tracked(status, line, leaving_out)
+            _add_tracked(git, status, line, leaving_out)
     # A folder that has taken a tracked file's place is shown only as that file's deletion.
     unlisted += [f"{path}/" for path in status.edited if _is_folder(git, path)]
     wanted = [path for path in unlisted if not is_within(path.rstrip("/"), leaving_out)]
@@ -75,8 +76,14 @@ def stage(git: Git, status: Status, paths: Iterable[str]) -> None:
         git("update-index", *options, input=nul_separated(rest))
 
 
-def _add_tracked(status: Status, line: str, leaving_out: Collection[str]) -> None:
-    kind, states, submodule, *_, path = line.split(" ", _FIELDS_BEFORE_PATH[line[0]])
+def hidden_files(git: Git) -> list[str]:
+    """The files whose changes git has been told to overlook. A sparse checkout's are not there."""
+    flagged = (line[2:] for line in git.fields("ls-files", "-z", "-v") if line[0] not in "HM")
+    return [path for path in flagged if os.path.lexists(f"{git.folder}/{path}")]
+
+
+def _add_tracked(git: Git, status: Status, line: str, leaving_out: Collection[str]) -> None:
+    kind, states, submodule, *details, path = line.split(" ", _FIELDS_BEFORE_PATH[line[0]])
     in_index, on_disk = states[0], states[1]
     if in_index != ".":
         status.staged.add(path)
@@ -86,8 +93,22 @@ def _add_tracked(status: Status, line: str, leaving_out: Collection[str]) -> Non
         return
     if submodule[0] == "S" and on_disk == "M":
         status.submodules[path] = submodule[2:] != ".."
-    else:
+    elif not (on_disk == "M" and details[1] == details[2] and _is_blob(git, path, details[4])):
         status.edited.add(path)
+
+
+def _is_blob(git: Git, path: str, blob: str) -> bool:
+    """A file that was committed against its line-end rules shows as edited, though it is not."""
+    file = git.folder / path
+    with suppress(OSError):
+        if not file.is_symlink() and (size := file.stat().st_size) <= _LARGEST_COMPARED:
+            if b"\r\n" not in (content := file.read_bytes()):
+                return False
+            import hashlib  # slow to import
+
+            name = "sha1" if len(blob) == 40 else "sha256"
+            return hashlib.new(name, b"blob %d\0%s" % (size, content)).hexdigest() == blob
+    return False
 
 
 def _with_folders_listed(git: Git, paths: list[str]) -> list[str]:

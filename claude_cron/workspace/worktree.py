@@ -72,14 +72,13 @@ class Worktree:
         """It is told where it is: without the `.git` link, it would find the user's checkout."""
         location = {"GIT_DIR": str(self.git_dir), "GIT_WORK_TREE": str(self.path)}
         git = self.repository.git.at(self.path.resolve())
-        git = git.with_env(**location, GIT_OPTIONAL_LOCKS="1")
-        git.settings = git.settings | {"status.showUntrackedFiles": "normal"}
-        return git
+        return git.with_env(**location, GIT_OPTIONAL_LOCKS="1")
 
     @property
     def local_paths(self) -> list[str]:
         """What lives in the worktree as an ignored file would."""
-        return [*self.record.copied, *self.record.from_setup, *_NEVER_WORK]
+        record = self.record
+        return [*record.copied, *record.from_setup, *record.hidden, *_NEVER_WORK]
 
     def saved_ref(self, label: str) -> str:
         return f"refs/claude-cron/{self.name}/{label}"
@@ -90,10 +89,23 @@ class Worktree:
     def tip(self) -> str | None:
         return self.repository.git.resolve(self.ref)
 
+    def is_index_touched(self) -> bool:
+        """Whether the index may have been written since we last saved the record."""
+        with suppress(OSError):
+            index, record = self.git_dir / "index", self.own_files / "record.json"
+            return index.stat().st_mtime_ns >= record.stat().st_mtime_ns
+        return True
+
     def load(self) -> None:
         """Read what another process may have changed."""
         self.record = Record.load(self.own_files / "record.json")
         self._git_dir = self._find_git_dir()
+
+    def take_over(self) -> None:
+        """With the lock held: read the record, and clear what a git that was killed has locked."""
+        self.load()
+        for lock in self.repository.common_dir.glob(self.saved_ref("*.lock")):
+            lock.unlink(missing_ok=True)
 
     def save(self) -> None:
         if self.record != Record.load(path := self.own_files / "record.json"):
@@ -101,6 +113,7 @@ class Worktree:
 
     def check_ownership(self) -> None:
         """Raises UserError if the folder or the branch is there, and is not this job's."""
+        self._repair_after_move()
         is_linked = self._git_dir and (self._has_link() or self.record.journal)
         is_unfinished = not self.record.is_ready and self._git_dir
         taken = ""
@@ -129,8 +142,10 @@ class Worktree:
         self._delete_folder()
         self.save()
         self.hide()
-        command = command_line(SETTINGS, "-C", str(repository.checkout), "worktree", "add", *target)
-        done = shell.run(shlex.join(command), TIMEOUT)
+        command = command_line(SETTINGS, "worktree", "add", *target)
+        done = Shell(shell.reactor, str(repository.checkout), shell.env).run(
+            shlex.join(command), TIMEOUT
+        )
         self._git_dir = self._find_git_dir()
         if done.status != 0:
             raise GitError(f"`git worktree add` failed: {one_line(ending(done.output, 300), 301)}")
@@ -176,6 +191,12 @@ class Worktree:
                         os.kill(int(holder[1]), 0)
                     except ProcessLookupError:
                         lock.unlink()
+
+    def _repair_after_move(self) -> None:
+        """A worktree and its repository name each other by absolute paths."""
+        if self.is_ours and self.record.is_ready and not self._git_dir and self.path.is_dir():
+            self.repository.git.attempt("worktree", "repair", str(self.path))
+            self._git_dir = self._find_git_dir()
 
     def _has_link(self) -> bool:
         with suppress(OSError):

@@ -92,6 +92,7 @@ def test_a_command_that_fails_counts_only_with_a_bare_number():
         ("cd web && node run.js\n. ./env.sh", ["web/run.js", "web/env.sh"]),
         ("uv run python -W error tools/check.py; python -m pytest", ["tools/check.py"]),
         ("bash -lc 'scripts/test && sh b.sh'", ["scripts/test", "b.sh"]),
+        ("(cd sub && true) && ./check.sh>out/log", ["check.sh"]),
         ("sh $SCRIPT; echo 'open", []),
     ],
 )

@@ -138,3 +138,8 @@ def test_an_editable_install_of_the_checkout_is_told(repo, home):
     (warning,) = repo.run("true", verify="pytest -q")["warnings"]
     assert "is an editable install" in warning
     assert "it names" in repo.run("true", verify=f"cat {repo.path}/a.txt")["warnings"][0]
+
+
+def test_a_program_that_the_check_builds_is_not_guarded(repo):
+    check = "mkdir -p build; cp -n /bin/true build/t; ./build/t"
+    assert repo.run("echo >>build/t; touch b", verify=check)["work"] == "kept"

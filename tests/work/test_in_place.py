@@ -78,3 +78,11 @@ def test_max_idle_outside_a_repository_and_with_our_output_in_the_folder(cron, h
         flags = "--driver", "print", "--max-idle", 2
         loop = cron.loop("restart", "0.1", "go", *flags, stderr=log).wait()
     assert loop.outcomes == ["ok", "ok"]
+
+
+def test_new_files_are_seen_though_git_would_not_show_them(repo):
+    repo.sh("git config status.showUntrackedFiles no; mkdir build")
+    assert run(repo, "touch new")["changes"]["file_count"] == 1
+    ignored = {"workdir": str(repo.path / "build")}
+    assert run(repo, "touch one", **ignored)["changes"] is None
+    assert run(repo, "touch two", max_idle=1, **ignored)["changes"]["file_count"] == 1

@@ -234,3 +234,33 @@ def test_two_jobs_work_side_by_side(repo, cron):
     eventually(lambda: cron.outcomes() == ["ok"] * 8)
     assert [len(repo.subjects(f"main..claude-cron/{name}")) for name in "jk"] == [4, 4]
     assert (repo.users_state(), [run.warnings for run in cron.records()]) == (before, [[]] * 8)
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_run_cannot_hide_an_edit_but_the_user_can(repo, flag):
+    repo.sh("git config core.ignoreStat true")
+    repo.run(f"git update-index {flag} a.txt; echo two >a.txt")
+    assert repo.sh("git show claude-cron/j:a.txt") == "two"
+    repo.sh(f"git update-index {flag} a.txt; echo mine >a.txt", repo.worktree())
+    assert [repo.run(f"date +%N >b; {end}")["work"] for end in ("false", "true")] == [
+        "set_aside",
+        "kept",
+    ]
+    assert repo.sh("git show claude-cron/j:a.txt; cat a.txt", repo.worktree()) == "two\nmine"
+
+
+def test_a_run_can_work_in_a_folder_that_the_set_up_has_made(repo):
+    setup = "mkdir -p tests/data deps; touch tests/data/db; cd deps; touch $(seq 200)"
+    repo.run("touch tests/test_a.py deps/cache", setup=setup)
+    assert repo.files() == [".gitignore", "a.txt", "tests/test_a.py"]
+
+
+def test_line_ends_against_the_rules_are_no_edit(repo):
+    repo.commit({"dos.txt": "a\r\n"})
+    repo.sh("echo '*.txt text eol=lf' >.gitattributes; git add .gitattributes; git commit -qm lf")
+    for script in "touch b; echo Add b", "echo x >>dos.txt; false", "touch c dos.txt; echo Add c":
+        repo.run(script)
+    assert (repo.subjects(), repo.sh("git diff main claude-cron/j dos.txt")) == (
+        ["Add b", "Add c"],
+        "",
+    )

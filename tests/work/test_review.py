@@ -85,7 +85,7 @@ def test_accept_merges_into_a_base_that_has_moved_and_is_not_checked_out(night, 
     night.commit({"later.txt": "x\n"})
     night.sh("git switch -qc feature")
     before = night.users_state()
-    assert "with a merge commit" in cron("accept", "j").out
+    assert "that the check has not seen" in cron("accept", "j").out
     assert {"later.txt", "c.txt"} <= set(night.files("main"))
     assert night.users_state() == before
 
@@ -175,3 +175,55 @@ def test_the_report_has_the_diffs_as_text(repo, cron):
     page = (repo.path.parent / "page.html").read_text()
     assert ("<script>" in page, "+&lt;script&gt;" in page) == (False, True)
     assert page.count("<circle") == 2
+
+
+def test_accept_brings_only_what_was_reviewed(repo, cron):
+    repo.commit({"dropped.txt": "x\n"})
+    repo.run("touch b; echo Add b")
+    repo.sh("git reset -q --hard HEAD~")
+    assert cron("accept", "j").status == 0
+    assert (repo.subjects("main"), repo.worktree().exists()) == (["first", "Add b"], False)
+    assert "(accepted)" in cron("reject", 1).err
+
+
+def test_accept_leaves_a_branch_that_another_worktree_is_rebasing(night, cron):
+    night.sh("git switch -qc feature; git worktree add -q ../other main")
+    night.sh("git -C ../other rebase -q --root --exec false; true")
+    done = cron("accept", "j")
+    assert (done.status, "is rebasing" in done.err, night.subjects("main")) == (1, True, ["first"])
+
+
+def test_work_that_the_user_has_squashed_does_not_come_back(night, cron):
+    night.sh("git merge -q --squash claude-cron/j; git commit -qm squashed")
+    assert night.review()["kept"] == []
+    night.commit({"c.txt": "edited\n"})
+    assert (night.review()["own_commits"], night.run("cat c.txt")["answer"]) == ([], "edited")
+    assert "Change c" in night.sh("git log --all --format=%s")
+
+
+def test_a_hook_may_add_to_the_message(repo, cron):
+    repo.hook("commit-msg", "printf '\\nRefs: ABC-1\\n' >>$1")
+    for name in "bc":
+        repo.run(f"touch {name}")
+    assert [cron("reject", run).status for run in (1, 2)] == [0, 0]
+
+
+def test_an_edit_during_the_check_of_reject_stays(repo, cron, home):
+    check = f"touch dropping; test ! -e ~/edit || echo mine >>{repo.worktree()}/a.txt"
+    for name in "bc":
+        repo.run(f"touch {name}", verify=check)
+    home.write("edit", "")
+    cron("reject", 1)
+    assert repo.sh("git status --porcelain", repo.worktree()) == " M a.txt"
+
+
+def test_a_job_whose_checkout_is_gone_or_has_moved(repo, cron, home):
+    repo.sh("git worktree add -q ../linked")
+    repo.run("touch b; echo Add b", workdir=str(home.path / "linked"))
+    repo.sh("git worktree remove ../linked")
+    assert len(repo.review()["kept"]) == 1
+    repo.path = repo.path.rename(home.path / "moved")
+    home.project.mkdir()
+    assert "is gone" in cron("review", "j").err
+    assert repo.run("cp b c; echo Add c", workdir=str(repo.path))["work"] == "kept"
+    assert repo.subjects() == ["Add b", "Add c"]

@@ -191,3 +191,45 @@ def test_if_saving_fails_nothing_is_reset_and_the_job_stops(repo, cron):
     repo.sh(f"git update-ref -d {in_the_way}")
     assert repo.run("test ! -e n")["outcome"] == "ok"
     assert "n" in repo.files("claude-cron/j/2")
+
+
+def test_a_file_that_the_run_has_stopped_ignoring_is_saved(repo):
+    repo.run(": >.gitignore; mkdir build; echo precious >build/n", verify="test ! -e build")
+    assert (is_under_a_ref(repo, "precious"), is_under_a_ref(repo, SECRET)) == (True, False)
+
+
+@pytest.mark.parametrize("leak", ["mv .env settings.txt", "cp .env old; echo A=1 >.env"])
+def test_a_copied_secret_is_known_whatever_becomes_of_the_copy(repo, cron, leak):
+    assert repo.run(leak)["cause"] == "commit"
+    assert ((repo.worktree() / ".env").exists(), is_under_a_ref(repo, SECRET)) == (True, False)
+    run = repo.run(f"date +%N >b; cat {repo.path}/.env")
+    assert (run["work"], is_under_a_ref(repo, SECRET)) == ("kept", False)
+    assert SECRET not in cron("history", "--json").out + cron("logs").out
+
+
+def test_keys_in_other_copied_files_count_and_code_does_not(repo, cron):
+    cron("accept", "j")
+    repo.commit({".worktreeinclude": "build/\n"})
+    repo.write("build/npmrc", f"//registry.example/:_authToken={SECRET}\n")
+    repo.write("build/token.d.ts", "export {};\n")
+    assert repo.run("echo 'export {};' >b.ts")["work"] == "kept"
+    assert repo.run("cp build/npmrc npmrc.bak")["cause"] == "commit"
+
+
+def test_a_hook_cannot_commit_a_local_file(repo):
+    repo.hook("pre-commit", "git add -f .env")
+    assert repo.run("touch b")["cause"] == "commit"
+    assert (is_under_a_ref(repo, SECRET), (repo.worktree() / ".env").exists()) == (False, True)
+
+
+def test_a_branch_that_the_run_has_made_is_told(repo):
+    (warning,) = repo.run("git switch -qc feature; touch b")["warnings"]
+    assert "switched to the branch feature" in warning
+
+
+def test_a_commit_of_the_users_in_a_submodule_keeps_the_worktree(with_submodule, cron):
+    repo = with_submodule
+    repo.run("touch b")
+    repo.sh("cd lib; git commit -qm mine --allow-empty; cd ..; git commit -qam up", repo.worktree())
+    assert "stays" in cron("accept", "j").out
+    assert repo.sh("git log -1 --format=%s", repo.worktree() / "lib") == "mine"

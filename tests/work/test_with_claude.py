@@ -146,7 +146,7 @@ def test_a_limited_run_goes_on_from_where_it_was(repo, cron, api, home, way):
     assert repo.review()["set_aside"] == []
 
 
-@pytest.mark.parametrize("then", ["accept", "fail", "reject"])
+@pytest.mark.parametrize("then", ["accept", "fail", "reject", "commit"])
 def test_interrupted_work_is_not_accepted_and_edits_beside_it_stay(repo, cron, api, home, then):
     home.use_subscription()
     api.replies = [*turn("touch one"), call("Bash", command="touch half"), usage_limit(2e9)]
@@ -160,6 +160,9 @@ def test_interrupted_work_is_not_accepted_and_edits_beside_it_stay(repo, cron, a
         api.replies = turn("touch bad")
         cron.run("go", *NIGHT, "--driver", "print", "--fix-attempts", 0)
         assert "Its edits are there" in api.prompts[-1]
+    elif then == "commit":
+        repo.sh("git add mine; git commit -qm mine", repo.worktree())
+        assert cron("reject", 2).status == 0
     else:
         assert "reject that ID first" in cron("reject", 1).err
         assert cron("reject", 2).status == 0

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections import defaultdict
+from pathlib import Path
 from zlib import crc32
 
 from claude_cron.engine.recorder import Recorder
@@ -15,8 +17,10 @@ from claude_cron.system.command import CommandResult, Shell
 from claude_cron.workspace.diffs import changed_paths
 from claude_cron.workspace.record import Point, Reading
 from claude_cron.workspace.snapshots import LEFTOVERS, Snapshots
+from claude_cron.workspace.status import is_within, read_status
 from claude_cron.workspace.worktree import Worktree
 
+_LARGE_FOLDER = 100  # files
 _NO_MODULE = re.compile(r"\S*python[\d.]*: No module named \S+\s*")
 
 
@@ -44,7 +48,7 @@ class Commands:
         if not job.setup or record.setup == _digest(job.setup):
             return False
         if record.before_setup is None:
-            record.before_setup = self._untracked()
+            record.before_setup = sorted(self._untracked())
             worktree.save()
         record.from_setup += self._left_by_setup()  # by an earlier try that was killed
         snapshots = Snapshots(worktree, self._recorder.secrets)
@@ -53,7 +57,7 @@ class Commands:
         if left := self._left_by_setup():
             record.from_setup += left
             problem = f"{job.spell('setup')} left {listed(left)}, which git does not ignore"
-            self._recorder.warn(f"{problem}; nothing there is committed")
+            self._recorder.warn(f"{problem}; that is never committed")
         before = before._replace(left_alone=[*before.left_alone, *left])
         saved = snapshots.set_aside(before, LEFTOVERS)
         if undone := sorted(changed_paths(worktree.git, before.tree, saved.tree)):
@@ -65,12 +69,12 @@ class Commands:
             raise UserError(failure_in_words("setup", done, job))
         return True
 
-    def take_reading(self, point: Point) -> Reading:
+    def take_reading(self, point: Point, is_user_there: bool = False) -> Reading:
         """Run the check and the metric on the worktree as it is. Raises BrokenCheckError."""
         job, failure, best = self._job, "", None
         if not (job.verify or job.metric):
             return Reading(point.tree, self.digest(job), failure, best)
-        with Snapshots(self._worktree, self._recorder.secrets).undoing(point):
+        with Snapshots(self._worktree, self._recorder.secrets).undoing(point, is_user_there):
             if job.verify and (check := self._run_or_raise("verify")).status != 0:
                 failure = self._recorder.redact(failure_in_words("verify", check, job))
             if job.metric:
@@ -101,9 +105,21 @@ class Commands:
         return done
 
     def _left_by_setup(self) -> list[str]:
-        known = {*(self._worktree.record.before_setup or ()), *self._worktree.local_paths}
-        return sorted(set(self._untracked()) - known)
+        """Its new files. A folder stands for them only if it is large, as a run may work in it."""
+        worktree = self._worktree
+        before = set(worktree.record.before_setup or ())
+        if not (new := self._untracked() - before):
+            return []
+        options = "--others", "--exclude-standard", "--directory"
+        folders = {path.rstrip("/") for path in worktree.git.fields("ls-files", "-z", *options)}
+        by_folder = defaultdict(list)
+        for path in new:
+            by_folder[next((str(p) for p in Path(path).parents if str(p) in folders), "")].append(
+                path
+            )
+        large = {name for name, paths in by_folder.items() if name and len(paths) > _LARGE_FOLDER}
+        return sorted(large.union(path for path in new if not is_within(path, large)))
 
-    def _untracked(self) -> list[str]:
-        options = "--others", "--exclude-standard", "--directory", "--no-empty-directory"
-        return [path.rstrip("/") for path in self._worktree.git.fields("ls-files", "-z", *options)]
+    def _untracked(self) -> set[str]:
+        status = read_status(self._worktree.git, self._worktree.local_paths)
+        return status.untracked | status.repositories

@@ -28,7 +28,12 @@ class CheckGuard:
         self._patterns = [_pattern(glob, worktree.repository.subfolder) for glob in job.protect]
         named = [Path(worktree.workdir, path) for path in check_scripts(job)]
         files = {each for path in named for each in (Path(os.path.normpath(path)), path.resolve())}
-        self._scripts = {file: _content(file) for file in files}
+        self._scripts: dict[Path, bytes | None] = dict.fromkeys(files)
+        self.read_scripts()
+
+    def read_scripts(self) -> None:
+        """What the check itself has made of them is no run's doing."""
+        self._scripts = {file: _content(file) for file in self._scripts}
 
     def violation(self, changed: Iterable[str]) -> str | None:
         paths = sorted(changed)
@@ -48,16 +53,19 @@ class CheckGuard:
                     file.write_bytes(content)
 
     def _altered(self) -> list[Path]:
-        return [file for file, content in self._scripts.items() if _content(file) != content]
+        return [
+            file for file, content in self._scripts.items() if content and _content(file) != content
+        ]
 
     def _name(self, file: Path) -> str:
         return str(file.relative_to(self._top) if file.is_relative_to(self._top) else file)
 
 
 def _content(file: Path) -> bytes | None:
+    """None for a compiled program, which a run builds anew from the code that it is to change."""
     with suppress(OSError):
         if file.is_file() and file.stat().st_size <= _LARGEST_SCRIPT:
-            return file.read_bytes()
+            return None if b"\0" in (content := file.read_bytes()) else content
     return None
 
 

@@ -40,21 +40,21 @@ class InPlace(Workplace):
 
     def begin(self, work: Work, shell: Shell) -> None:
         job, root = self._job, checkout_root(Path(self._job.workdir))
-        self._patch, self.can_tell_changes = None, bool(root or job.tasks or job.max_idle)
+        self._patch, self._observer = None, None
         self._had_changes = bool(work.task) and self._end_interruption()
+        self.can_tell_changes = bool(root or job.tasks or job.max_idle)
         if not self.can_tell_changes:
             return
-        from claude_cron.workspace import observers  # slow to import
+        from claude_cron.workspace.observers import observer_for  # slow to import
 
-        if root:
-            self._warn_of_sharing(root)
-            self._observer = observers.CheckoutObserver(
-                root, shell.env, self._process.lease.scratch
-            )
-        else:
-            self._observer = observers.FolderObserver(Path(job.workdir).resolve())
         with self._looking():
-            self._observer.begin()
+            scratch, is_needed = self._process.lease.scratch, bool(job.tasks or job.max_idle)
+            self._observer = observer_for(Path(job.workdir), shell.env, scratch, is_needed)
+            self.can_tell_changes = self._observer is not None
+            if self._observer:
+                self._observer.begin()
+        if root and self._observer and self._observer.root == root:
+            self._warn_of_sharing(root)
 
     def gather(self, work: Work) -> None:
         self._patch = ""

@@ -1,5 +1,6 @@
 """A job with a worktree: work that passes becomes a commit, and all else is set aside."""
 
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -7,6 +8,7 @@ from pathlib import Path
 
 from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.work import sections
+from claude_cron.engine.work.branch_tasks import BranchTasks
 from claude_cron.engine.work.commands import Commands
 from claude_cron.engine.work.guard import CheckGuard
 from claude_cron.engine.work.keeping import Keeping
@@ -43,6 +45,7 @@ class InWorktree(Workplace):
             repository.head()
             worktree.check_ownership()
         self._ledger = Ledger(job, worktree, process.store, process.recorder)
+        self._tasks = BranchTasks(job, worktree, process.store)
         self.repository, self.worktree_name = str(repository.common_dir), worktree.name
         self._is_inside = self._was_interrupted = False
         self._has_read = not job.is_loop  # a loop's terminal may have other programs than the last
@@ -56,7 +59,7 @@ class InWorktree(Workplace):
             return worktree.workdir
         worktree.users.acquire()
         worktree.lock.acquire(self._wait_for_lock)
-        worktree.load()
+        worktree.take_over()
         worktree.check_ownership()
         with self._recorder.storing():
             store.workplaces.note(self._job, self.repository, time.time(), self._recorder.redact)
@@ -66,12 +69,12 @@ class InWorktree(Workplace):
             self.generation += 1
             self._recorder.note(f"working in {worktree.path}, on the branch {worktree.branch}")
         worktree.hide()
+        self._ledger.hide_copied_secrets()
         self._ledger.recover()
         self._start = self._follow_base(self._ledger.snapshots.current())
         if self._commands(shell).set_up():
             self._start = self._ledger.snapshots.current()
-        if self._job.tasks:
-            self._ledger.settle_tasks()
+        self._tasks.settle_shown()
         self._is_inside = True
         return worktree.workdir
 
@@ -82,7 +85,7 @@ class InWorktree(Workplace):
         self._watch = self._watch or CheckoutWatch(worktree.repository)
         if interrupted := record.journal:
             self._start = self._ledger.start_of(interrupted, self._start)
-            self._ledger.end_interruption(WorkState.CONTINUED)
+            self._ledger.change_all(WorkState.INTERRUPTED, WorkState.CONTINUED)
         else:
             self._take_reading(shell)
         self._guard, work.before = CheckGuard(self._job, worktree), self._start.tree
@@ -100,20 +103,20 @@ class InWorktree(Workplace):
         staged = self._ledger.snapshots.gather(start, work.label)
         self._staged = start._replace(tree=staged.tree, staged=staged.tree)
         files = self._ledger.describe(work, staged.tree, staged.commits)
-        Path(self._worktree.workdir).mkdir(
-            parents=True, exist_ok=True
-        )  # the run may have removed it
+        self._ledger.note_other_branch(staged)
+        os.makedirs(self._worktree.workdir, exist_ok=True)  # the run may have removed it
         if self._guard and (violation := self._guard.violation(file.path for file in files)):
             return Objection(Cause.PROTECTED, violation)
         if unfit := [f"{path} {why}" for path, why in staged.unfit.items()]:
             reason = f"it cannot be committed: {listed(unfit)}"
-            return Objection(
-                Cause.COMMIT, reason, f"Your work cannot be committed: {listed(unfit, 20)}."
-            )
+            feedback = f"Your work cannot be committed: {listed(unfit, 20)}."
+            return Objection(Cause.COMMIT, reason, feedback)
         return None
 
     def after_check(self) -> None:
         self._ledger.snapshots.clear_leftovers(self._staged)
+        if self._guard:
+            self._guard.read_scripts()
 
     def keep(self, work: Work, shell: Shell) -> Objection | None:
         if work.after == work.before:
@@ -147,18 +150,18 @@ class InWorktree(Workplace):
         self._worktree.save()
 
     def has_changes(self, work: Work) -> bool:
-        return any(file.path != self._ledger.list_in_repository for file in work.changes.files)
+        return any(file.path != self._tasks.path for file in work.changes.files)
 
     def drop_interrupted(self) -> None:
         self._ledger.drop_interrupted("its task is no longer open")
         self._start = self._ledger.snapshots.current()
 
     def task_list(self) -> TaskList:
-        return self._ledger.task_list()
+        return self._tasks.current()
 
     def list_file(self) -> Path | None:
-        is_committed = self._ledger.committed_list(self._start.commit) is not None
-        return self._worktree.path / self._ledger.list_in_repository if is_committed else None
+        is_committed = self._tasks.committed(self._start.commit) is not None
+        return self._worktree.path / self._tasks.path if is_committed else None
 
     def record_result(self, work: Work, task: TaskId, mark: Mark) -> None:
         """The record of the work says so, until `accept` writes it into the user's list."""
@@ -244,6 +247,7 @@ class InWorktree(Workplace):
                 self._ledger.snapshots.restore_index(self._start)
                 return None
             self._ledger.snapshots.save(self._start, work.label, work.after)
+            self._worktree.git("read-tree", "--reset", self._start.staged)  # for the user's commits
         except (UserError, OSError) as error:
             raise UnsavedError(f"its work could not be saved: {error}") from None
         work.state = WorkState.INTERRUPTED

@@ -22,8 +22,10 @@ from claude_cron.model.text import one_line
 from claude_cron.model.work import CheckResult, Work
 from claude_cron.system.command import Shell
 from claude_cron.workspace import branch
+from claude_cron.workspace.diffs import changed_paths
 from claude_cron.workspace.merging import TRAILER
 from claude_cron.workspace.record import Point
+from claude_cron.workspace.status import overlap
 from claude_cron.workspace.worktree import Worktree
 
 LONGEST_SUBJECT = 72
@@ -71,6 +73,10 @@ class Keeping:
         """A hook can change what is committed, and then that has to pass too."""
         job, tree = self._job, self._git.tree_of(committed.commit)
         committed = committed._replace(tree=tree, staged=tree)
+        if tree != expected and self._has_private_files(committed, expected):
+            return Objection(
+                Cause.COMMIT, "a git hook added a secret or a local file to the commit"
+            )
         if tree != work.after:
             self._ledger.describe(work, tree)
         if branch.has_hooks(self._worktree):
@@ -88,6 +94,12 @@ class Keeping:
                     Cause.VERIFY, failure_in_words("verify", check, job, what), feedback
                 )
         return self._measure(work, committed)
+
+    def _has_private_files(self, committed: Point, expected: str) -> bool:
+        added = changed_paths(self._git, expected, committed.tree)
+        secrets = self._ledger.snapshots.secrets
+        is_local = overlap(added, set(committed.left_alone))
+        return bool(is_local) or any(secrets.why_private(path, expected) for path in added)
 
     def _measure(self, work: Work, point: Point) -> Objection | None:
         job, reading = self._job, self._worktree.record.reading

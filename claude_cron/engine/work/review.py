@@ -4,10 +4,13 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import dropwhile
+from pathlib import Path
 from typing import NamedTuple
 
 from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.work import tasks
+from claude_cron.engine.work.branch_tasks import BranchTasks
 from claude_cron.engine.work.commands import Commands
 from claude_cron.engine.work.ledger import Ledger
 from claude_cron.model.errors import BusyError, UserError
@@ -19,9 +22,9 @@ from claude_cron.store.workplaces import WorkplaceRow
 from claude_cron.system.child_env import for_children, without_location
 from claude_cron.system.command import Shell
 from claude_cron.workspace import accepting, branch
-from claude_cron.workspace.merging import Commit, ConflictError, without_commits
+from claude_cron.workspace.merging import Commit, ConflictError, replayed
 from claude_cron.workspace.record import Reading
-from claude_cron.workspace.repository import find_repository
+from claude_cron.workspace.repository import find_again
 from claude_cron.workspace.worktree import job_worktree
 
 LOCK_POLL_INTERVAL = 0.05
@@ -43,7 +46,7 @@ class Listing(NamedTuple):
 class Acceptance(NamedTuple):
     commits: int
     into: str
-    is_merge: bool
+    is_unchecked: bool
     has_marked_list: bool
     is_removed: bool
 
@@ -60,16 +63,10 @@ class Review:
         process.recorder.hide(sensitive_values(base, self._env))
         with suppress(UserError):  # then only a check has to fail
             process.recorder.hide(read_secrets(base, job.secrets).values())
-        folder = job.workdir
-        while not os.path.isdir(folder):  # the user's current branch may lack that subfolder
-            folder = os.path.dirname(folder)
-        repository = find_repository(folder, self._env)
-        if str(repository.common_dir) != row.repository:
-            raise UserError(f"the repository of {job.name} is no longer in {job.workdir}")
-        subfolder = os.path.relpath(os.path.realpath(job.workdir), repository.checkout)
-        repository = repository._replace(subfolder="" if subfolder == "." else subfolder)
+        repository = find_again(job.workdir, Path(row.repository), self._env)
         self.worktree = job_worktree(repository, base, job.name, job.key)
         self._ledger = Ledger(job, self.worktree, self._store, process.recorder)
+        self.tasks = BranchTasks(job, self.worktree, self._store)
 
     def bring_up_to_date(self) -> None:
         """Settle a run that was cut off, unless the job is at work just now."""
@@ -86,7 +83,7 @@ class Review:
         ours = {key for work in kept for key in (work.label, work.commit)}
         if self.job.tasks:
             with suppress(UserError):
-                todo = self._ledger.task_list()
+                todo = self.tasks.current()
         return Listing(
             row=self._row,
             branch=worktree.branch,
@@ -99,26 +96,22 @@ class Review:
             reading=worktree.record.reading,
         )
 
-    def task_list(self) -> TaskList:
-        return self._ledger.task_list()
-
     def accept(self, into: str | None) -> Acceptance:
         with self._holding():
-            worktree, record, is_merge = self.worktree, self.worktree.record, False
+            worktree, record, is_unchecked = self.worktree, self.worktree.record, False
             commits, into = branch.awaiting_review(worktree), into or record.base
             if commits:
                 if not into:
                     raise UserError("it began at a detached HEAD; name a branch with --into")
                 if worktree.exists:
                     accepting.check_at_rest(worktree.git)
-                tip, task_list = commits[-1].id, self._ledger.list_in_repository
-                is_merge = accepting.merge_into(worktree, tip, into, task_list)
-                record.base, record.settled = into, tip
+                is_unchecked = accepting.bring_in(worktree, commits, into, self.tasks.path)
+                record.base, record.settled = into, commits[-1].id
+                self._ledger.change_all(WorkState.KEPT, WorkState.ACCEPTED)
                 worktree.save()
-                self._ledger.reconcile()
-            has_marked = self._mark_users_list(into)
+            has_marked = self.tasks.mark_users_list(into)
             self._store.workplaces.mark_reviewed(self._row, time.time())
-            return Acceptance(len(commits), into, is_merge, has_marked, self.tidy())
+            return Acceptance(len(commits), into, is_unchecked, has_marked, self.tidy())
 
     def reject(self, run_id: int, part: int | None, because: str) -> list[Work]:
         """Take the work off the branch, and return its records."""
@@ -163,7 +156,8 @@ class Review:
             if not worktree.lock.try_acquire():
                 self._process.recorder.note(f"waiting for the run of {self.job.name} to end")
                 worktree.lock.acquire(lambda: self._process.reactor.sleep(LOCK_POLL_INTERVAL))
-            worktree.load()
+            worktree.take_over()
+            self._ledger.hide_copied_secrets()
             journal = worktree.record.journal
             if worktree.is_ours and journal and not journal.interrupted_at and worktree.tip():
                 self._process.open()  # which ends what the dead process has left running
@@ -187,12 +181,12 @@ class Review:
             raise BusyError(f"{problem}; let the job finish them, or reject that ID first")
         self._restore_folder()
         unwanted = {work.commit: work for work in wanted if work.state is WorkState.KEPT}
-        line = branch.awaiting_review(worktree)
-        line = line[next((n for n, each in enumerate(line) if each.id in unwanted), len(line)) :]
+        line = list(
+            dropwhile(lambda each: each.id not in unwanted, branch.awaiting_review(worktree))
+        )
+        later = [commit for commit in line if commit.id not in unwanted]
         try:
-            tip = line and without_commits(
-                git, line, set(unwanted), self._ledger.list_in_repository
-            )
+            tip = replayed(git, later, line[0].parents[0], self.tasks.path) if line else None
             self._ledger.drop_interrupted("it was rejected")
             if tip:
                 now = self._ledger.snapshots.current()
@@ -217,26 +211,9 @@ class Review:
                 job, self.worktree, Shell(process.reactor, "/", env), process.recorder
             )
             commands.set_up()
-            return commands.take_reading(self._ledger.snapshots.current())
+            return commands.take_reading(self._ledger.snapshots.current(), is_user_there=True)
         except UserError as error:
             return Reading("", 0, str(error), None)
-
-    def _mark_users_list(self, into: str) -> bool:
-        """Write the results that no commit has brought. Returns whether there were any."""
-        unsettled = self._store.work.unsettled(*self._place) if self.job.tasks else []
-        unsettled = [work for work in unsettled if work.state is not WorkState.KEPT]
-        path, repository = tasks.list_path(self.job), self.worktree.repository
-        is_other_version = self._ledger.committed_list("HEAD") and into not in (
-            "",
-            repository.current_branch(),
-        )
-        if not unsettled or is_other_version or not path.exists():
-            return False
-        has_changed = tasks.write_results(path, tasks.results_of(unsettled))
-        for work in unsettled:
-            work.is_settled = True
-            self._store.work.save(work)
-        return has_changed
 
 
 def current_task_lists(rows: list[WorkplaceRow], process: WorkerProcess) -> dict[str, TaskList]:
@@ -244,11 +221,11 @@ def current_task_lists(rows: list[WorkplaceRow], process: WorkerProcess) -> dict
     lists = {}
     for row in rows:
         with suppress(UserError):
-            if row.repository:
-                (review := Review(row, process)).bring_up_to_date()
-            if (job := row.as_job()).tasks:
-                found = (
-                    review.task_list() if row.repository else tasks.read_list(tasks.list_path(job))
-                )
-                lists[row.job_key] = found
+            job = row.as_job()
+            if not row.repository:
+                lists[job.key] = tasks.read_list(tasks.list_path(job))
+                continue
+            (review := Review(row, process)).bring_up_to_date()
+            if job.tasks:
+                lists[job.key] = review.tasks.current()
     return lists
