@@ -54,8 +54,8 @@ def _refuser(denial: Denial) -> tuple[Cause, str] | None:
     # Older releases give no code. There, only a hook refuses in words that are not Claude Code's.
     is_unexplained = denial.kind and not denial.code and not denial.words.startswith("Permission ")
     is_hook = denial.code.startswith("hook:") or is_unexplained
-    if is_hook and not denial.words.startswith(NOBODY_IS_THERE):
-        words = re.sub(r"(?s)\A\S+ hook error: (\[.*?\]: )?", "", denial.words)
+    words = re.sub(r"(?s)\A\S+ hook(: | error: (\[.*?\]: )?)", "", denial.words)
+    if is_hook and not words.startswith(NOBODY_IS_THERE):
         event = denial.code.removeprefix("hook:") or "PreToolUse"
         return Cause.HOOK_REFUSAL, quoting(f" by a {event} hook", one_line(words))
     return None
