@@ -25,14 +25,15 @@ def install_apart(requirement):
 
 
 def enter_environment():
-    """Set up .venv if pyproject.toml has changed, and start this script again inside it."""
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("claude-cron needs Python 3.11 or later")
+    """Set up .venv if pyproject.toml or Python has changed, and start this script anew in it."""
+    if sys.version_info < (3, 14):  # noqa: UP036
+        sys.exit("claude-cron needs Python 3.14 or later")
     wanted, installed = (ROOT / "pyproject.toml").read_text(), VENV / "installed.toml"
-    if not installed.exists() or installed.read_text() != wanted:
+    has_this_python = (VENV / "lib" / f"python3.{sys.version_info.minor}").is_dir()
+    if not (has_this_python and installed.exists() and installed.read_text() == wanted):
         print("Setting up .venv, with a copy of Claude Code of its own…", file=sys.stderr)
-        if not PYTHON.exists():
-            venv.create(VENV, with_pip=True, symlinks=True)
+        if not (has_this_python and PYTHON.exists()):
+            venv.create(VENV, clear=True, with_pip=True, symlinks=True)
         pip_install("pip>=25.1")
         pip_install("--editable", ".", "--group", "dev")
         pip_install("--no-deps", "--group", "claude")

@@ -89,5 +89,5 @@ class InnerLoop:
             times = CronSim(task["schedule"], datetime.fromtimestamp(self._active_at))
             next(times)  # Claude Code delays each fire by a part of the period
             return next(times).timestamp()
-        except (CronSimError, StopIteration):
+        except CronSimError, StopIteration:
             return math.inf

@@ -19,7 +19,7 @@ class SessionState(Enum):
     def is_waiting(self) -> bool:
         return self in (SessionState.WAITING, SessionState.WAITING_MID_WORK)
 
-    def after(self, event: "SessionEvent") -> "SessionState":
+    def after(self, event: SessionEvent) -> SessionState:
         return _TRANSITIONS[event].get(self, self)
 
 

@@ -33,7 +33,7 @@ class SettingsFiles:
         )
 
     @classmethod
-    def of(cls, job: Job, env: Mapping[str, str]) -> "SettingsFiles":
+    def of(cls, job: Job, env: Mapping[str, str]) -> SettingsFiles:
         return cls(job, find_claude(job.claude, env), env)
 
     def reload(self, folder: str) -> None:

@@ -137,7 +137,7 @@ class UserHooks:
             return {}
         except ValueError as error:
             raise UserError(f"{self.path} is not valid JSON ({error}); mend it first") from None
-        except (AttributeError, KeyError, TypeError):
+        except AttributeError, KeyError, TypeError:
             raise UserError(f"{self.path} is not laid out as settings are; mend it first") from None
         return settings
 

@@ -42,7 +42,7 @@ class Value(click.ParamType[Any]):
 
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
-    ) -> list["CompletionItem"]:
+    ) -> list[CompletionItem]:
         if self.name in ("DIR", "PATH"):
             return click.Path(file_okay=self.name == "PATH").shell_complete(ctx, param, incomplete)
         return click.Choice(self._choices).shell_complete(ctx, param, incomplete)
@@ -73,7 +73,7 @@ class PromptCommand(click.Command):
 
 
 @contextmanager
-def open_store(base: Path) -> Iterator["Store"]:
+def open_store(base: Path) -> Iterator[Store]:
     """The store, with each run and loop whose process has died marked as cut off."""
     from claude_cron.engine.cut_off import mark_cut_off
     from claude_cron.store.database import STORAGE_ERRORS, DatabaseError
@@ -160,7 +160,7 @@ def format_table(
     starts = list(accumulate((width + 2 for width in widths[:-1]), initial=0))
     shown = [(x, room and room - start) for x, start in enumerate(starts) if start < (room or inf)]
     widths[-1] = 0
-    lines = ["  ".join(map(str.ljust, header, widths))[:room]]
+    lines = ["  ".join(map(str.ljust, header, widths, strict=True))[:room]]
     for y, row in enumerate(rows):
         cells = (style(y, x, row[x].ljust(widths[x])[:left]) for x, left in shown)
         lines.append("  ".join(cells).rstrip())

@@ -95,7 +95,7 @@ def service_status(base: Path) -> int:
     return 0 if active else 1
 
 
-def _service(base: Path, *options: str) -> "Service":
+def _service(base: Path, *options: str) -> Service:
     from claude_cron.engine.service import Service
 
     return Service.for_this_machine(base, options)

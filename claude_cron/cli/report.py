@@ -79,7 +79,7 @@ def report(since: str, job: str | None, page: Path | None, as_json: bool, base: 
         _tell(account, work, job)
 
 
-def _look_at_workplaces(store: Store, since: float) -> dict[str, "TaskList"]:
+def _look_at_workplaces(store: Store, since: float) -> dict[str, TaskList]:
     """Settle the work of runs that were cut off. Returns the task lists, by job key."""
     if not (rows := [row for row in store.workplaces.all() if row.used_at >= since - 86400]):
         return {}
@@ -102,7 +102,7 @@ def _start(since: str, now: float) -> float:
     return max(start, 0)
 
 
-def _tell(account: Report, work: list["JobWork"], job: str | None) -> None:
+def _tell(account: Report, work: list[JobWork], job: str | None) -> None:
     total, since = account.total, format_moment(account.since, account.until)
     if account.jobs:
         runs = f"{count(len(total.runs), 'run')} in {format_duration(total.duration_s)}"
@@ -128,7 +128,7 @@ def _tell(account: Report, work: list["JobWork"], job: str | None) -> None:
         _tell_left_out(len(answered) - MOST_ANSWERS, f"earlier from {one_line(name)}")
 
 
-def _tell_work(jobs: list["JobWork"]) -> None:
+def _tell_work(jobs: list[JobWork]) -> None:
     if not jobs:
         return
     from claude_cron.views.review import flag_lines, task_lines

@@ -141,7 +141,7 @@ def _frame(overview: Overview, rows: int, columns: int) -> list[str]:
 
     def style(row: int, column: int, text: str) -> str:
         outcomes = views[row].recent[::-1] if _LIVE_HEADER[column] == "RECENT" else []
-        return "".join(map(paint, text, outcomes)) + text[len(outcomes) :]
+        return "".join(map(paint, text, outcomes, strict=False)) + text[len(outcomes) :]
 
     table = format_table(_LIVE_HEADER, [_live_row(view, now) for view in views], style, columns)
     return [paint(title[:columns]), "", *table, "", *footer]

@@ -61,5 +61,5 @@ def _task_names(registry: Registry) -> set[str] | None:
     """None if the registry cannot be read, and so may have any task."""
     try:
         return set(registry.tasks())
-    except (UserError, OSError):
+    except UserError, OSError:
         return None

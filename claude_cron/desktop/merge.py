@@ -82,7 +82,7 @@ class Merger(NamedTuple):
             self._require_closed()
             if path.read_bytes() != plan.original:
                 raise UserError(f"another program has just changed {path}; apply again")
-        except (_AppNotClosedError, UserError):
+        except _AppNotClosedError, UserError:
             journal.close()
             raise
         journal.replace_registry()
@@ -90,7 +90,7 @@ class Merger(NamedTuple):
             # An app that has started by now may have loaded either version: its exit shows which.
             self._require_closed()
             written = path.read_bytes()
-        except (_AppNotClosedError, OSError):
+        except _AppNotClosedError, OSError:
             journal.mark_unconfirmed()
             raise
         if written != content:

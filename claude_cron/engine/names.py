@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # reading job files is slow to import, and `history` seldom n
     from claude_cron.store.job_files import JobFile
 
 
-def find_running(store: Store, name: str) -> "JobFile | LoopRecord":
+def find_running(store: Store, name: str) -> JobFile | LoopRecord:
     """A job file or a live loop. The file wins, unless the loop's folder is nearer."""
     from claude_cron.store.job_files import JobFiles
 
@@ -51,13 +51,13 @@ def runs_named(store: Store, name: str | None) -> RunFilter:
     return RunFilter(name, _nearest_loop_folder(folders, _job_file(store, name)))
 
 
-def _job_file(store: Store, name: str) -> "JobFile | None":
+def _job_file(store: Store, name: str) -> JobFile | None:
     from claude_cron.store.job_files import JobFiles
 
     return JobFiles(store.base).read(name)
 
 
-def _nearest_loop_folder(folders: list[str], file: "JobFile | None") -> str | None:
+def _nearest_loop_folder(folders: list[str], file: JobFile | None) -> str | None:
     """The nearest of these folders, unless that of the job file is as near."""
     own = [file.job.workdir] if file and file.job else []
     nearest = nearest_folder([*own, *folders], os.curdir)

@@ -123,7 +123,7 @@ class Recorder:
             self.note(f"nobody will be told of this run: {error}")
             return targets.of_job(replace(job, notify=()), self._store.base)
 
-    def work(self, work: "Work", patch: str) -> None:
+    def work(self, work: Work, patch: str) -> None:
         work.summary, work.reason = self.redact(work.summary), self.redact(work.reason)
         work.flags = list(map(self.redact, work.flags))
         with self.storing():

@@ -35,7 +35,7 @@ class Service(ABC):
         self.env["PATH"] = os.pathsep.join(dict.fromkeys(folders))
 
     @staticmethod
-    def for_this_machine(base: Path, options: Sequence[str] = ()) -> "Service":
+    def for_this_machine(base: Path, options: Sequence[str] = ()) -> Service:
         return (Launchd if sys.platform == "darwin" else Systemd)(base, options)
 
     @property

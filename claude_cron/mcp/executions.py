@@ -154,5 +154,5 @@ def _moment(text: str, is_end: bool = False) -> float:
     try:
         moment = datetime.fromisoformat(text) + timedelta(days=is_end and len(text) <= 10)
         return moment.timestamp()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UserError(f"{text[:60]!r} is not a date; write it like 2027-03-14") from None

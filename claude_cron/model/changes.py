@@ -23,13 +23,13 @@ class Changes(NamedTuple):
     removed: int = 0
 
     @classmethod
-    def of(cls, files: Sequence[FileChange], commits: Sequence[str] = ()) -> "Changes":
+    def of(cls, files: Sequence[FileChange], commits: Sequence[str] = ()) -> Changes:
         added = sum(file.added or 0 for file in files)
         removed = sum(file.removed or 0 for file in files)
         return cls(files[:MOST_LISTED], commits[:MOST_LISTED], len(files), added, removed)
 
     @classmethod
-    def from_stored(cls, stored: list[Any]) -> "Changes":
+    def from_stored(cls, stored: list[Any]) -> Changes:
         return cls(list(map(FileChange._make, stored[0])), *stored[1:])
 
     @property
@@ -40,7 +40,7 @@ class Changes(NamedTuple):
     def words(self) -> str:
         return f"{count(self.file_count, 'file')} +{self.added:,} −{self.removed:,}"
 
-    def followed_by(self, later: "Changes") -> "Changes":
+    def followed_by(self, later: Changes) -> Changes:
         """The sum of two, in which a file that both have changed counts once."""
         files = {file.path: file for file in self.files}
         for file in later.files:

@@ -50,7 +50,7 @@ class LoopSpec(NamedTuple):
             **values,
         )
 
-    def redacted(self, redact: Callable[[str], str]) -> "LoopSpec":
+    def redacted(self, redact: Callable[[str], str]) -> LoopSpec:
         """The spec as it may be stored."""
         safe = self._replace(
             prompt=redact(self.prompt),

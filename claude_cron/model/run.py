@@ -33,7 +33,7 @@ class Usage(NamedTuple):
         return self.input + self.output + self.cache_read + self.cache_write
 
     @classmethod
-    def total(cls, usages: Iterable[Sequence[int]]) -> "Usage":
+    def total(cls, usages: Iterable[Sequence[int]]) -> Usage:
         return cls(*map(sum, zip(*usages, strict=True)))
 
 
@@ -110,7 +110,7 @@ class Run:
         self.job_key = self.job_key or self.job
 
     @classmethod
-    def of(cls, job: Job, trigger: Trigger, started_at: float, **more: Any) -> "Run":
+    def of(cls, job: Job, trigger: Trigger, started_at: float, **more: Any) -> Run:
         more |= {"job": job.name, "job_key": job.key, "workdir": job.workdir}
         return cls(trigger=trigger, started_at=started_at, **more)
 

@@ -41,7 +41,7 @@ class Target(NamedTuple):
     append: bool = True
 
     @classmethod
-    def from_json(cls, values: list[Any]) -> "Target":
+    def from_json(cls, values: list[Any]) -> Target:
         kind, address, on, headers, format, append = values
         events = None if on is None else tuple(map(NotifyEvent, on))
         return cls(TargetKind(kind), address, events, tuple(map(tuple, headers)), format, append)

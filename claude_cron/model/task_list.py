@@ -64,7 +64,7 @@ class TaskList:
         lines = self._lines[task.line : self._end_of(task)]
         return "\n".join(line.rstrip("\r\n").lstrip("\ufeff") for line in lines).rstrip()
 
-    def with_results(self, results: Mapping[TaskId, Mark]) -> "TaskList":
+    def with_results(self, results: Mapping[TaskId, Mark]) -> TaskList:
         """Mark the items that are still open. What is indented under a done one is done too."""
         marks, done_until = {}, 0
         for task in self.tasks:
@@ -75,7 +75,7 @@ class TaskList:
                     done_until = self._end_of(task)
         return self.with_marks(marks)
 
-    def with_marks(self, marks: Mapping[TaskId, Mark]) -> "TaskList":
+    def with_marks(self, marks: Mapping[TaskId, Mark]) -> TaskList:
         lines = list(self._lines)
         for task in self.tasks:
             if (mark := marks.get(task.id, task.mark)) != task.mark:

@@ -59,7 +59,7 @@ def parse_zone(name: str | None) -> tzinfo:
 
     try:
         return ZoneInfo(str(name))
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone; write it like Europe/Oslo") from None
 
 

@@ -12,7 +12,7 @@ class Window(NamedTuple):
     closes: time
 
     @classmethod
-    def parse(cls, value: Any) -> "Window":
+    def parse(cls, value: Any) -> Window:
         parts = re.split(r"[-–]", str(value).replace("24:00", "00:00"))
         opens, closes = map(parse_clock, parts) if len(parts) == 2 else (None, None)
         if opens is None or closes is None or opens == closes:

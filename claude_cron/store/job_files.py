@@ -142,7 +142,7 @@ class JobFiles:
                 text = front_matter.edit(text, key, value, old)
             if body is not None:
                 text = text.removesuffix(front_matter.read(text).body) + f"{body.strip()}\n"
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise UserError("\n".join(file.errors)) from None
         return text
 

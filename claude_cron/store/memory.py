@@ -53,7 +53,7 @@ class Memory:
             write_atomically(self._log, b"\n".join(lines[-cap:]) + b"\n")
         return record
 
-    def copy_to(self, other: "Memory") -> None:
+    def copy_to(self, other: Memory) -> None:
         """What the other has already stays as it is."""
         for ours, theirs in (self._summary, other._summary), (self._log, other._log):
             with suppress(FileNotFoundError, FileExistsError):

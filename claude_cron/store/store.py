@@ -43,7 +43,7 @@ class Store:
         self.tasks, self.workplaces = Tasks(db), Workplaces(db)
 
     @cached_property
-    def work(self) -> "WorkTable":
+    def work(self) -> WorkTable:
         from claude_cron.store.work import WorkTable  # slow to import, and seldom needed
 
         return WorkTable(self.db)

@@ -18,15 +18,15 @@ class Lock:
         self._fd: int | None = None
 
     @classmethod
-    def of_job(cls, base: Path, name: str) -> "Lock":
+    def of_job(cls, base: Path, name: str) -> Lock:
         return cls(base / "locks" / f"{name}.job")
 
     @classmethod
-    def of_daemon(cls, base: Path) -> "Lock":
+    def of_daemon(cls, base: Path) -> Lock:
         return cls(base / "locks" / "daemon")
 
     @classmethod
-    def of_sender(cls, base: Path) -> "Lock":
+    def of_sender(cls, base: Path) -> Lock:
         return cls(base / "locks" / "courier")  # the name that a sender of 0.1.0 holds it by
 
     def acquire(self) -> bool:

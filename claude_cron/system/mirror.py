@@ -35,7 +35,7 @@ class ChildTerminal(Protocol):
 
 class Mirror:
     @classmethod
-    def open(cls, reactor: Reactor) -> "Mirror | None":
+    def open(cls, reactor: Reactor) -> Mirror | None:
         """The terminal, if we are in its foreground and it can show a screen."""
         with suppress(OSError):
             if os.tcgetpgrp(1) == os.getpgrp() and os.environ.get("TERM") != "dumb":

@@ -83,7 +83,7 @@ def _has_client(server: Process, terminals: list[Process]) -> bool:
         folder = f"/proc/{server.pid}/fd"
         opened = {os.readlink(f"{folder}/{fd}") for fd in os.listdir(folder)}
         opened -= {each.terminal() for each in terminals}
-    except (OSError, psutil.Error):
+    except OSError, psutil.Error:
         return True  # there is no telling, as on macOS
     return any(map(_TERMINAL_DEVICE.fullmatch, opened))
 

@@ -74,7 +74,7 @@ class ProcessTree:
             return []
         return _end_all(self._reactor, lambda: self._find(spare))
 
-    def _find(self, spare: Collection[int | None]) -> set["Process"]:
+    def _find(self, spare: Collection[int | None]) -> set[Process]:
         spared = {each for each in _children() if each.pid in spare} | self._inherited
         found = set(_children(recursive=True)) if _LINUX else _find_marked(self._mark)
         found -= spared.union(*(_children(each, recursive=True) for each in spared))
@@ -86,7 +86,7 @@ def end_marked(reactor: Reactor, mark: str) -> None:
     _end_all(reactor, lambda: _find_marked(mark))
 
 
-def _find_marked(mark: str) -> set["Process"]:
+def _find_marked(mark: str) -> set[Process]:
     import psutil
 
     found = set()
@@ -98,7 +98,7 @@ def _find_marked(mark: str) -> set["Process"]:
     return found - {ourselves, *ourselves.parents()}
 
 
-def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
+def _end_all(reactor: Reactor, find: Callable[[], set[Process]]) -> list[str]:
     """End what `find` returns, and return the names to report to the user."""
     import psutil
 
@@ -126,7 +126,7 @@ def _end_all(reactor: Reactor, find: Callable[[], set["Process"]]) -> list[str]:
     return sorted(names)
 
 
-def _living(processes: set["Process"]) -> set["Process"]:
+def _living(processes: set[Process]) -> set[Process]:
     import psutil
 
     alive = set()
@@ -137,7 +137,7 @@ def _living(processes: set["Process"]) -> set["Process"]:
     return alive
 
 
-def _name_to_report(process: "Process") -> str | None:
+def _name_to_report(process: Process) -> str | None:
     """The program's name, without arguments that may hold a secret. None for a hook or server."""
     import psutil
 
@@ -149,7 +149,7 @@ def _name_to_report(process: "Process") -> str | None:
     return None
 
 
-def _children(parent: "Process | None" = None, recursive: bool = False) -> list["Process"]:
+def _children(parent: Process | None = None, recursive: bool = False) -> list[Process]:
     import psutil
 
     with suppress(psutil.Error):
@@ -157,7 +157,7 @@ def _children(parent: "Process | None" = None, recursive: bool = False) -> list[
     return []
 
 
-def _shares_our_session(process: "Process") -> bool:
+def _shares_our_session(process: Process) -> bool:
     """We start everything in a session of its own, so such a process is somebody else's."""
     with suppress(OSError):
         return os.getsid(process.pid) == os.getsid(0)

@@ -46,12 +46,12 @@ class Screen:
         return self._parsed().title
 
     @cached_property
-    def _emulator(self) -> "Emulator":
+    def _emulator(self) -> Emulator:
         from claude_cron.system.emulator import Emulator
 
         return Emulator(*self._size)
 
-    def _parsed(self) -> "Emulator":
+    def _parsed(self) -> Emulator:
         if self._unparsed:
             self._emulator.feed(self._unparsed.decode(errors="replace"))
             self._unparsed.clear()

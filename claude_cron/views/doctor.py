@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 from claude_cron.claude import health, isolation, managed, mcp_servers, program
 from claude_cron.claude.mcp_log import plain_name
@@ -23,8 +23,6 @@ from claude_cron.notify import targets
 from claude_cron.store.secrets import read_secrets
 from claude_cron.system.command import Shell
 from claude_cron.system.reactor import Reactor
-
-T = TypeVar("T")
 
 
 class Level(StrEnum):
@@ -196,7 +194,7 @@ class Checkup:
             self._files[key] = SettingsFiles(job, claude, env)
         return self._files[key]
 
-    def _once(
+    def _once[T](
         self, ask: Callable[[str, Shell], T], claude: str, job: Job, env: dict[str, str]
     ) -> T:
         """Jobs that are alike share an answer, or the wait for a program that gives none."""

@@ -54,7 +54,7 @@ def flag_lines(work: list[Work]) -> list[str]:
     return [f"! ID {each.label} {one_line(flag, 1000)}" for each in work for flag in each.flags]
 
 
-def heading(listing: "Listing") -> str:
+def heading(listing: Listing) -> str:
     where = f"{one_line(listing.row.job)} in {folder_in_short(listing.row.workdir)}"
     if not (commits := len(listing.kept) + len(listing.users_commits)):
         return f"{where}: nothing awaits review"
@@ -89,7 +89,7 @@ def tasks_as_json(todo: TaskList) -> list[dict[str, Any]]:
     ]
 
 
-def as_json(listing: "Listing") -> dict[str, Any]:
+def as_json(listing: Listing) -> dict[str, Any]:
     return {
         "job": listing.row.job,
         "workdir": listing.row.workdir,

@@ -60,12 +60,12 @@ class Git:
         self._env = without_location(env) | _PLUMBING_ENV
         self.settings = SETTINGS | _PLUMBING_SETTINGS
 
-    def with_env(self, **variables: str) -> "Git":
+    def with_env(self, **variables: str) -> Git:
         other = Git(self.folder, {}, self._timeout)
         other._env, other.settings = self._env | variables, self.settings
         return other
 
-    def at(self, folder: Path) -> "Git":
+    def at(self, folder: Path) -> Git:
         """For another repository, or another of its worktrees."""
         return Git(folder, self._env, self._timeout)
 
@@ -154,7 +154,7 @@ class Git:
         return self.folder / self("rev-parse", "--git-path", name)
 
     @contextmanager
-    def other_index(self, copy_of: Path | None = None) -> Iterator["Git"]:
+    def other_index(self, copy_of: Path | None = None) -> Iterator[Git]:
         """A git whose index is a temporary one."""
         import shutil
         from tempfile import TemporaryDirectory

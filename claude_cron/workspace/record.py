@@ -54,7 +54,7 @@ class Record:
     journal: Journal | None = None
 
     @classmethod
-    def load(cls, path: Path) -> "Record":
+    def load(cls, path: Path) -> Record:
         try:
             stored: dict[str, Any] = json.loads(path.read_bytes())
             if reading := stored["reading"]:
@@ -64,7 +64,7 @@ class Record:
             return cls(**stored)
         except FileNotFoundError:
             return cls()
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise UserError(f"{path} is damaged, or from a newer claude-cron") from None
 
     def save(self, path: Path) -> None:

@@ -40,7 +40,7 @@ class SecretFinder:
                 return None
             with file.open("rb") as content:
                 found = self._found_in(content)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         except OSError as error:
             return f"cannot be read ({error.strerror})"

@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # a job without a worktree need not load it
 LONGEST_TASK = 8000
 
 
-def about_worktree(job: Job, worktree: "Worktree", was_interrupted: bool) -> str:
+def about_worktree(job: Job, worktree: Worktree, was_interrupted: bool) -> str:
     reading, subfolder = worktree.record.reading, worktree.repository.subfolder
     lines = ["You are in a git worktree of your own. Do not commit: that is done for you."]
     if subfolder:
