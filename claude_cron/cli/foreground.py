@@ -78,7 +78,7 @@ def dry_run(job: Job, base: Path) -> dict[str, str]:
     """The command and the prompt that a run would have."""
     process = WorkerProcess(base, job.key, Reactor(), Display())
     with closing(Runner(job, process)) as runner:
-        command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.open_driver().command)}"
+        command = f"cd {shlex.quote(job.workdir)} && {shlex.join(runner.driver.open().command)}"
         context = RunContext(Run.of(job, Trigger.HAND, time.time()), job.workdir)
         runner.prepare(context, is_gated=False)
         prompt = runner.compose(context).in_full
@@ -93,7 +93,7 @@ def _started(job: Job, base: Path, output: Output) -> Iterator[tuple[Runner, Wor
         closing(WorkerProcess(base, job.key, reactor, display)) as process,
         closing(Runner(job, process)) as runner,
     ):
-        runner.open_driver()  # so that a missing `claude` is an error, and not a failed run
+        runner.driver.open()  # so that a missing `claude` is an error, and not a failed run
         runner.open_work()
         check_writable(base)
         if job.is_loop and (problems := targets.check(job, base)):

@@ -16,13 +16,13 @@ HOLD_CHECK_INTERVAL = 1  # another run may meet a limit at any time, and our /lo
 class InnerLoopFollower:
     def __init__(self, source: RunSource, runner: Runner, process: WorkerProcess) -> None:
         self._source, self._runner, self._process = source, runner, process
-        self._job, self._driver = runner.job, runner.open_driver()
+        self._job, self._driver = runner.job, runner.driver.open()
 
     def follow(self, context: RunContext, first: Verdict) -> Verdict:
         """Returns the verdict on the whole run, its check included."""
         source, runner, job = self._source, self._runner, self._job
         verdict = context.verdict = self._judge_first(context, first)
-        while runner.status.looping and not context.is_goal_met and self._may_go_on(verdict):
+        while runner.driver.status.looping and not context.is_goal_met and self._may_go_on(verdict):
             if (left := source.time_for_inner_loop()) <= 0:
                 break
             if not self._driver.await_fire(min(left, HOLD_CHECK_INTERVAL), source.should_wake):
@@ -56,7 +56,7 @@ class InnerLoopFollower:
             fire = self._driver.follow_fire()
             context.move_to(fire.folder if fire else "", self._job)
             return fire
-        if runner.enter(context) or not runner.status.looping:
+        if runner.enter(context) or not runner.driver.status.looping:
             return None
         if fire := self._driver.follow_fire("\n\n".join(runner.begin_part(context))):
             context.move_to(fire.folder, self._job)
@@ -67,12 +67,12 @@ class InnerLoopFollower:
     def _may_go_on(self, verdict: Verdict) -> bool:
         """Whether the job's limits allow another fire."""
         runner, job, state, now = self._runner, self._job, self._source.state, time.time()
-        self._process.recorder.spent_so_far(cost := runner.status.cost)
+        self._process.recorder.spent_so_far(cost := runner.driver.status.cost)
         readings = LimitReader(self._process.store, now).read(job, cost)
         is_over = verdict.cause is Cause.UNSAVED or policy.ends_inner_loop(
             job, state, runner.progress
         )
         if is_over or policy.start_delay(job, readings, now):
-            runner.suspend_inner_loop()
+            runner.driver.suspend_inner_loop()
             return False
         return not (policy.current_halt(job, state, now) or policy.is_spent(job, state.cost + cost))

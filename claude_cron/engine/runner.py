@@ -3,19 +3,18 @@
 import math
 import os
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from claude_cron.claude.driver import Driver, DriverStatus, Release, RunTask
+from claude_cron.claude.driver import Release, RunTask
 from claude_cron.claude.prompts import Prompt
 from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.steps import gates, prompt, run_variables
-from claude_cron.engine.steps.drivers import make_driver
+from claude_cron.engine.steps.drivers import DriverSlot
 from claude_cron.engine.steps.later_turns import with_fix
 from claude_cron.engine.work.supervisor import Judgement, Supervisor, supervisor_for
 from claude_cron.model import variables
-from claude_cron.model.conversation import SavedConversation
 from claude_cron.model.decisions import Progress
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
@@ -59,18 +58,12 @@ class Runner:
         self.env = {**os.environ, **job.env, **self._descendants.env, "CLAUDE_CRON_JOB": job.name}
         if job.worktree:
             self.env = without_location(self.env)
-        self._driver: Driver | None = None
+        self.driver = DriverSlot(job, process, self.env)
         self._work: Supervisor | None = None
-        self._conversation: SavedConversation | None = None  # for the next driver
         # These are the last run's. Work that a usage limit has interrupted depends on them.
         self._secrets: dict[str, str] = {}
         self._event: dict[str, str] = {}
         self._change: gates.ProbeChange | None = None
-
-    def open_driver(self) -> Driver:
-        """Raises UserError if the job cannot be driven, as when there is no `claude`."""
-        self._driver = self._driver or self._make_driver()
-        return self._driver
 
     def open_work(self) -> Supervisor:
         """Raises UserError if the job cannot have its worktree, or has no task list."""
@@ -84,10 +77,6 @@ class Runner:
     @property
     def has_unjudged_work(self) -> bool:
         return bool(self._work and self._work.work)
-
-    @property
-    def status(self) -> DriverStatus:
-        return self._driver.status if self._driver else DriverStatus()
 
     def prepare(self, context: RunContext, is_gated: bool) -> Verdict | None:
         """Give the run its environment and variables. Returns why it is not needed, if so."""
@@ -109,12 +98,12 @@ class Runner:
         self._recorder.hide(secrets.values())
         context.env = env | secrets
         if secrets != self._secrets:
-            self.release(Release.PROCESS)
-        if event != self._event and self.status.is_interrupted:
-            self.release(Release.INTERRUPTED_WORK)
+            self.driver.release(Release.PROCESS)
+        if event != self._event and self.driver.status.is_interrupted:
+            self.driver.release(Release.INTERRUPTED_WORK)
         self._secrets, self._event = secrets, event
         # Interrupted work goes on with the change that it was given, and knows of no later one.
-        if job.when_changed and not self.status.is_interrupted:
+        if job.when_changed and not self.driver.status.is_interrupted:
             self._change = None
             self._change = self._probe(job.when_changed, context)
             if is_gated and self._change.is_empty:
@@ -126,8 +115,8 @@ class Runner:
         work = self.open_work()
         self._enter_folder(context)
         task, skip = work.task, work.choose_task()
-        if task != work.task and self.status.is_interrupted:
-            self.release(Release.INTERRUPTED_WORK)
+        if task != work.task and self.driver.status.is_interrupted:
+            self.driver.release(Release.INTERRUPTED_WORK)
         return skip
 
     def compose(self, context: RunContext, sections: Sequence[str] = ()) -> Prompt:
@@ -146,7 +135,7 @@ class Runner:
 
     def drive(self, context: RunContext) -> Verdict:
         """Have Claude's first turn, or run the script."""
-        job, run, driver = self.job, context.run, self.open_driver()
+        job, run, driver = self.job, context.run, self.driver.open()
         if refusal := gates.credits_refusal(job, context.env, self._store):
             return refusal
         # Only now has the run an id and a start.
@@ -175,7 +164,7 @@ class Runner:
             request = prompt.fix_request(self._recorder.redact(feedback))
             self._recorder.answer(verdict.answer)
             self._recorder.prompt(request.text)
-            if not (fix := self.open_driver().follow_up(self._task(context, request))):
+            if not (fix := self.driver.open().follow_up(self._task(context, request))):
                 return judged
             verdict = with_fix(verdict, fix)
         return verdict
@@ -183,12 +172,11 @@ class Runner:
     def settle_part(self, verdict: Verdict, is_attempt: bool = True) -> Verdict:
         """Keep the work of a fire, or set it aside."""
         self.sweep()
-        return self.open_work().settle(verdict, self.status.cost, is_attempt)
+        return self.open_work().settle(verdict, self.driver.status.cost, is_attempt)
 
     def wind_up(self, run: Run, verdict: Verdict) -> Verdict:
         """End what the run has left running, settle its work, and keep what the next run needs."""
-        if self._driver:
-            self._driver.finish(run, verdict)
+        self.driver.finish(run, verdict)
         self.sweep()
         self._take_summary(run)
         if self._work:
@@ -197,7 +185,6 @@ class Runner:
         with self._recorder.storing():
             if self._change and verdict.outcome is Outcome.OK:
                 self._store.probes.save(self.job, self._change.current)
-        self._save_conversation()
         run.conclude(verdict, time.time(), self._recorder.redact)
         return verdict
 
@@ -213,33 +200,15 @@ class Runner:
             self._enter_folder(context)
             with self.open_work().place.between_runs() as is_all_judged:
                 if is_all_judged:
-                    context.is_goal_met = gates.is_goal_met(
-                        job, self._shell(context), self._recorder
-                    )
+                    shell = self._shell(context)
+                    context.is_goal_met = gates.is_goal_met(job, shell, self._recorder)
                     self.sweep()
         return context.is_goal_met
 
-    def idle(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
-        """Pass time between runs. True if Claude has gone on by itself, so the next must start."""
-        if self._driver:
-            return self._driver.idle(timeout, should_wake)
-        self._process.reactor.wait(should_wake, timeout)
-        return False
-
-    def release(self, what: Release) -> None:
-        if self._driver:
-            self._driver.release(what)
-
-    def suspend_inner_loop(self) -> None:
-        """A /loop would go on firing while the job's runs have to wait."""
-        if self.status.looping:
-            self.release(Release.PROCESS)
-
     def change_prompt(self, text: str) -> None:
-        """A driver is set up for one prompt, so another takes over its conversation."""
         if text != self.job.prompt:
-            self._conversation = self.status.conversation or self._conversation
-            self._close_driver()
+            self.driver.change_prompt(text)
+            self.sweep()
             self.job = replace(self.job, prompt=text)
 
     def sweep(self) -> None:
@@ -248,7 +217,8 @@ class Runner:
             self._recorder.warn(f"ended what it left running ({', '.join(ended)}); {remedy}")
 
     def close(self) -> None:
-        self._close_driver()
+        self.driver.close()
+        self.sweep()
         if self._work:
             self._work.place.close()
 
@@ -258,31 +228,16 @@ class Runner:
         if self.job.worktree:
             context.folder = context.run.worked_in = folder
         if place.generation != generation:  # a Claude that lives on is in a folder that is gone
-            self.release(Release.PROCESS)
-
-    def _close_driver(self) -> None:
-        if self._driver:
-            self._save_conversation()
-            self._driver.close()
-        self._driver = None
-        self.sweep()
-
-    def _make_driver(self) -> Driver:
-        conversation, self._conversation = self._conversation, None
-        if self._keeps_conversation:
-            with self._recorder.storing():
-                conversation = self._store.conversations.get(self.job)
-        return make_driver(self.job, self._process, self.env, conversation)
+            self.driver.release(Release.PROCESS)
 
     def _task(self, context: RunContext, text: Prompt) -> RunTask:
         time_left, worktree = context.deadline - time.time(), self.open_work().place.worktree_name
         return RunTask(text, context.folder, context.env, time_left, worktree)
 
     def _judge(self, context: RunContext, verdict: Verdict) -> Judgement:
-        if self.job.mode is Mode.RESTART and not (
-            self.job.judges_each_turn and self.status.looping
-        ):
-            self.release(Release.PROCESS)
+        awaits_fires = self.job.judges_each_turn and self.driver.status.looping
+        if self.job.mode is Mode.RESTART and not awaits_fires:
+            self.driver.release(Release.PROCESS)
         if self.job.worktree:  # or else they could go on writing
             self.sweep()
         began, summary = time.time(), self._take_summary(context.run)
@@ -301,16 +256,7 @@ class Runner:
         return ""
 
     def _own_processes(self) -> set[int | None]:
-        return {self.status.pid, *self._process.sender.pids}
-
-    @property
-    def _keeps_conversation(self) -> bool:
-        return self.job.mode is Mode.COMPACT and not self.job.is_loop
-
-    def _save_conversation(self) -> None:
-        if self._keeps_conversation and self._driver:
-            with self._recorder.storing():
-                self._store.conversations.save(self.job, self.status.conversation)
+        return {self.driver.status.pid, *self._process.sender.pids}
 
     def _probe(self, command: str, context: RunContext) -> gates.ProbeChange:
         previous = ProbeOutput()

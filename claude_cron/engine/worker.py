@@ -94,14 +94,14 @@ class Worker:
         runner = self._runner
         self._recorder.begin(context.run, runner.job)
         verdict = runner.enter(context) or runner.drive(context)
-        if not (verdict.finished and runner.status.looping):
+        if not (verdict.finished and runner.driver.status.looping):
             return runner.verify(context, verdict)
         if self._source.follows_inner_loop:
             return InnerLoopFollower(self._source, runner, self._process).follow(context, verdict)
         self._recorder.warn("its /loop ends with this run")
-        runner.release(Release.INNER_LOOP)
+        runner.driver.release(Release.INNER_LOOP)
         verdict = runner.verify(context, verdict)
-        runner.release(Release.INNER_LOOP)  # an attempt at a fix may have brought it back
+        runner.driver.release(Release.INNER_LOOP)  # an attempt at a fix may have brought it back
         return verdict
 
     def _check_goal(self, context: RunContext) -> bool:
@@ -115,8 +115,8 @@ class Worker:
         """A stop between two fires of a /loop has spoilt nothing, unless a check is still due."""
         runner = self._runner
         is_due = runner.has_unjudged_work if runner.job.judges_each_turn else runner.job.verify
-        is_complete = not (runner.status.mid_turn or is_due)
-        runner.release(Release.PROCESS)
+        is_complete = not (runner.driver.status.mid_turn or is_due)
+        runner.driver.release(Release.PROCESS)
         if is_complete and context.verdict:
             return context.verdict
         return Verdict(stop.cause, f"stopped by {stop}")
@@ -125,7 +125,7 @@ class Worker:
         """Returns the event that the policy has to be told."""
         runner, job, now = self._runner, self._runner.job, time.time()
         if verdict.outcome is Outcome.SKIPPED:
-            runner.suspend_inner_loop()
+            runner.driver.suspend_inner_loop()
             runner.sweep()
             self._recorder.skip(run, verdict, job)
             return d.RunEnded(run, verdict, progress=runner.progress)
@@ -134,7 +134,7 @@ class Worker:
         verdict = runner.wind_up(run, verdict)
         is_signed_out = verdict.outcome is Outcome.AUTH
         hold = LimitReader(self._process.store, now).read(job).hold if is_signed_out else None
-        event = d.RunEnded(run, verdict, hold, runner.status.lost_loop, runner.progress)
+        event = d.RunEnded(run, verdict, hold, runner.driver.status.lost_loop, runner.progress)
         with self._recorder.storing():
             halt = policy.decide(job, self._source.state, event, now).announced
             if halt and halt.cause is EndCause.MAX_FAILURES:

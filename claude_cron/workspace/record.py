@@ -49,6 +49,7 @@ class Record:
     before_setup: list[str] | None = None  # the untracked paths, while that command runs
     from_setup: list[str] = field(default_factory=list)  # what it has left, though not ignored
     hidden: list[str] = field(default_factory=list)  # files that the user has git overlook
+    index_seen: str = ""  # a stamp of the index that they were read from, or a later one of ours
     leftovers: list[str] = field(default_factory=list)  # what the check is known to write
     reading: Reading | None = None
     journal: Journal | None = None

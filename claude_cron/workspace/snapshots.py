@@ -45,6 +45,7 @@ class Snapshots:
         if worktree.is_index_touched():
             worktree.record.hidden = hidden_files(git)
         status = read_status(git, local := worktree.local_paths)
+        worktree.note_index()
         if what := unfinished_operation(worktree.git_dir) or (status.conflicts and "merge"):
             raise UserError(f"{worktree.path} has an unfinished {what}; finish or abort it")
         if status.branch != worktree.branch or not status.head:

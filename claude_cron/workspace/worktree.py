@@ -90,11 +90,11 @@ class Worktree:
         return self.repository.git.resolve(self.ref)
 
     def is_index_touched(self) -> bool:
-        """Whether the index may have been written since we last saved the record."""
-        with suppress(OSError):
-            index, record = self.git_dir / "index", self.own_files / "record.json"
-            return index.stat().st_mtime_ns >= record.stat().st_mtime_ns
-        return True
+        """Whether the index has been written since `note_index`."""
+        return self._index_stamp() != self.record.index_seen
+
+    def note_index(self) -> None:
+        self.record.index_seen = self._index_stamp()
 
     def load(self) -> None:
         """Read what another process may have changed."""
@@ -114,15 +114,10 @@ class Worktree:
     def check_ownership(self) -> None:
         """Raises UserError if the folder or the branch is there, and is not this job's."""
         self._repair_after_move()
-        is_linked = self._git_dir and (self._has_link() or self.record.journal)
-        is_unfinished = not self.record.is_ready and self._git_dir
         taken = ""
-        if self.path.is_symlink() or (self.path.exists() and any(self.path.iterdir())):
-            is_our_folder = self.is_ours and (is_linked or is_unfinished)
-            taken = (
-                "" if is_our_folder and not self.path.is_symlink() else f"the folder {self.path}"
-            )
-        if not (taken or self.is_ours) and self.tip():
+        if self.path.is_symlink() or (self._has_files() and not self._is_our_folder()):
+            taken = f"the folder {self.path}"
+        elif not self.is_ours and self.tip():
             taken = f"the branch {self.branch}"
         if taken:
             whose = "belongs to another job" if self.record.owner and not self.is_ours else ""
@@ -142,10 +137,8 @@ class Worktree:
         self._delete_folder()
         self.save()
         self.hide()
-        command = command_line(SETTINGS, "worktree", "add", *target)
-        done = Shell(shell.reactor, str(repository.checkout), shell.env).run(
-            shlex.join(command), TIMEOUT
-        )
+        command = shlex.join(command_line(SETTINGS, "worktree", "add", *target))
+        done = Shell(shell.reactor, str(repository.checkout), shell.env).run(command, TIMEOUT)
         self._git_dir = self._find_git_dir()
         if done.status != 0:
             raise GitError(f"`git worktree add` failed: {one_line(ending(done.output, 300), 301)}")
@@ -197,6 +190,20 @@ class Worktree:
         if self.is_ours and self.record.is_ready and not self._git_dir and self.path.is_dir():
             self.repository.git.attempt("worktree", "repair", str(self.path))
             self._git_dir = self._find_git_dir()
+
+    def _has_files(self) -> bool:
+        return self.path.exists() and any(self.path.iterdir())
+
+    def _is_our_folder(self) -> bool:
+        """Its link may be missing while it is made, and after a run has broken it."""
+        may_lack_link = self.record.journal or not self.record.is_ready
+        return bool(self.is_ours and self._git_dir and (may_lack_link or self._has_link()))
+
+    def _index_stamp(self) -> str:
+        with suppress(OSError):
+            found = (self.git_dir / "index").stat()
+            return f"{found.st_mtime_ns} {found.st_ino} {found.st_size}"
+        return ""
 
     def _has_link(self) -> bool:
         with suppress(OSError):

@@ -125,16 +125,16 @@ class ChannelSource(RunSource):
     def _await_assignment(self, runner: Runner) -> int | None:
         """A run that is assigned to a worker as it leaves stays queued for the next."""
         channel = self._channel
-        if not runner.status.lives_on or self._has_halted():
+        if not runner.driver.status.lives_on or self._has_halted():
             return None
         channel.report(WorkerState.RUNNING if channel.assigned else WorkerState.FREE)
         while not channel.is_closed and not self._has_halted():
             # Claude Code may be about to take up, by itself, the work that the run is for.
-            self._continues_by = runner.status.continues_by
+            self._continues_by = runner.driver.status.continues_by
             left = self._continues_by - time.time() if channel.assigned else LONGEST_SLEEP
             if left <= 0:
                 return channel.take()
-            if runner.idle(min(left, LONGEST_SLEEP), self.should_wake):
+            if runner.driver.idle(min(left, LONGEST_SLEEP), self.should_wake):
                 return self._run_for_continued_work(runner)
         return None
 
@@ -146,7 +146,7 @@ class ChannelSource(RunSource):
             return self._channel.take()
         if queued := self._store.queue.waiting(self._job.key):
             return queued[0].id
-        runner.release(Release.PROCESS)
+        runner.driver.release(Release.PROCESS)
         return None
 
     def _has_halted(self) -> bool:

@@ -93,7 +93,7 @@ class LoopSource(LocalSource):
         if self._state.halt:
             return None
         start = next((action.run for action in actions if isinstance(action, d.Start)), None)
-        continues_by = runner.status.continues_by
+        continues_by = runner.driver.status.continues_by
         if start and (now >= continues_by or policy.is_forced(job, start)):
             return start
 
@@ -101,21 +101,21 @@ class LoopSource(LocalSource):
         if start:
             wake_at = self._show_wait("Claude Code is to go on by itself within", continues_by)
         elif self._why_paused:
-            runner.release(Release.PROCESS)
+            runner.driver.release(Release.PROCESS)
             self._process.display.activity("paused")
             self._publish(None)
             wake_at = policy.next_tick(job, self._state)
         elif wait and wait.delay:
-            runner.suspend_inner_loop()
+            runner.driver.suspend_inner_loop()
             label = f"{wait.delay.label}: holding for" if wait.delay.label else "next run in"
             wake_at = self._show_wait(label, wait.until, wait.delay.reason)
         else:
             due = min(wait.until if wait else math.inf, policy.next_due(job, self._state))
             wake_at = min(self._show_wait("next run in", due), policy.next_tick(job, self._state))
-        if runner.idle(min(wake_at - now, LONGEST_SLEEP), self.should_wake):
+        if runner.driver.idle(min(wake_at - now, LONGEST_SLEEP), self.should_wake):
             if self._state.queue:
                 return self._state.queue[0]
-            runner.release(Release.PROCESS)
+            runner.driver.release(Release.PROCESS)
         return None
 
     def _show_wait(self, text: str, until: float, reason: str = "") -> float:

@@ -143,6 +143,7 @@ class InWorktree(Workplace):
         if work.state is not WorkState.NO_CHANGE or work.reason:
             self._ledger.store(work)
         record.journal = journal
+        worktree.note_index()
         worktree.save()
 
     def abandon(self) -> None:

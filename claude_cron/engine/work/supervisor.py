@@ -22,6 +22,7 @@ from claude_cron.model.run import Run
 from claude_cron.model.task_list import Box, Mark, Task, TaskId, TaskList
 from claude_cron.model.text import one_line
 from claude_cron.model.work import CheckResult, TaskResult, Work, WorkState
+from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.system.command import Shell
 
 ATTEMPTS_AT_A_TASK = 2
@@ -92,9 +93,7 @@ class Supervisor:
         assert work
         work.summary = summary or work.summary or _first_line(verdict.answer)
         if self._restore_marks():
-            self._recorder.warn(
-                f"boxes in {job.tasks} were ticked during the run, and are open again"
-            )
+            self._recorder.warn(f"boxes in {job.tasks} were ticked meanwhile, and are open again")
         objection = place.gather(work)
         is_idle = not place.has_changes(work) if place.can_tell_changes else not verdict.acted
         if not objection and work.task and is_idle:
@@ -110,9 +109,8 @@ class Supervisor:
                 work.check_result = CheckResult.PASSED if check.status == 0 else CheckResult.FAILED
                 verdict = with_check(verdict, check, job)
                 if check.status != 0:
-                    return Judgement(
-                        verdict, feedback_on(f"The check `{job.verify}` failed", check)
-                    )
+                    feedback = feedback_on(f"The check `{job.verify}` failed", check)
+                    return Judgement(verdict, feedback)
             if verdict.outcome is Outcome.OK and (objection := place.keep(work, shell)):
                 self._restore_marks()
                 return _objected(verdict, objection)
@@ -135,7 +133,7 @@ class Supervisor:
             self.place.settle(work, verdict)
         except UnsavedError as error:
             verdict = verdict._replace(cause=Cause.UNSAVED, reason=str(error))
-        except (UserError, OSError) as error:
+        except (UserError, *STORAGE_ERRORS) as error:
             verdict = verdict._replace(cause=Cause.SETUP, reason=str(error))
         self._settled.append(work)
         if is_attempt:
@@ -186,13 +184,12 @@ class Supervisor:
         before, counts_as = self.progress, meaning(self._job, verdict.cause)
         # A run that has entered a worktree of Claude Code's own works where we do not look.
         is_elsewhere = not self._job.worktree and verdict.folder not in ("", self._job.workdir)
-        has_changed = (
-            self.place.has_changes(work) or is_elsewhere or not self.place.can_tell_changes
-        )
+        is_unknown = is_elsewhere or not self.place.can_tell_changes
+        has_changed = is_unknown or self.place.has_changes(work)
         is_failure = counts_as.is_failure and work.task_result is not TaskResult.FAILED
         is_list_done = False
         if work.task_result in (TaskResult.DONE, TaskResult.BLOCKED):
-            with suppress(UserError):
+            with suppress(UserError, *STORAGE_ERRORS):
                 is_list_done = not self.place.task_list().open_tasks()
         self.progress = Progress(
             has_changed=before.has_changed or has_changed,
@@ -247,9 +244,8 @@ def supervisor_for(job: Job, process: WorkerProcess, env: dict[str, str]) -> Sup
 
 
 def _objected(verdict: Verdict, objection: Objection) -> Judgement:
-    return Judgement(
-        verdict._replace(cause=objection.cause, reason=objection.reason), objection.feedback
-    )
+    cause, reason, feedback = objection
+    return Judgement(verdict._replace(cause=cause, reason=reason), feedback)
 
 
 def _first_line(answer: str) -> str:
