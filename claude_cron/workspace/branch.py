@@ -115,7 +115,7 @@ def commit_staged(
     if start.tree != git.tree_of(start.commit):
         with git.other_index() as other:
             other("read-tree", start.tree)
-            done = commit(USERS_EDITS, "--no-verify", index=other.path_of("index"))
+            done = commit(USERS_EDITS, "--no-verify", index=other.paths_of("index")[0])
         if done.status != 0:
             return done
     return commit(message)

@@ -149,9 +149,10 @@ class Git:
             "commit-tree", "--no-gpg-sign", *links, tree, input=message
         )
 
-    def path_of(self, name: str) -> Path:
-        """Where one of the repository's own files is, such as `index` or `hooks`."""
-        return self.folder / self("rev-parse", "--git-path", name)
+    def paths_of(self, *names: str) -> list[Path]:
+        """Where some of the repository's own files are, such as `index`."""
+        options = (word for name in names for word in ("--git-path", name))
+        return [self.folder / path for path in self("rev-parse", *options).split("\n")]
 
     @contextmanager
     def other_index(self, copy_of: Path | None = None) -> Iterator[Git]:

@@ -118,11 +118,7 @@ class CheckoutObserver(Observer):
             return earlier
         if status.head and not stamps:
             return _Look(status.head, stamps, status.head, set())
-        small = (
-            path
-            for path in sorted(status.edited) + sorted(status.untracked)
-            if self._is_small(path)
-        )
+        small = filter(self._is_small, sorted(status.edited) + sorted(status.untracked))
         read = {*islice(small, MOST_READ), *status.conflicts}
         with self._open_writer().other_index(copy_of=self._index) as git:
             stage(git, status, read)
@@ -136,9 +132,9 @@ class CheckoutObserver(Observer):
 
     def _open_writer(self) -> Git:
         if self._writer is self._git:
-            self._index = self._index or self._git.path_of("index")
+            self._index, objects = self._git.paths_of("index", "objects")
             (info := self._objects / "info").mkdir(parents=True)
-            (info / "alternates").write_bytes(os.fsencode(self._git.path_of("objects")))
+            (info / "alternates").write_bytes(os.fsencode(objects))
             self._writer = self._git.with_env(GIT_OBJECT_DIRECTORY=str(self._objects))
             self._writer.settings = self._git.settings | {"core.fsync": "none"}
         return self._writer

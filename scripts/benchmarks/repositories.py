@@ -22,6 +22,7 @@ def fill(home, files):
         folder = home.project / f"package-{number // 1000}/module-{number // 25}"
         folder.mkdir(parents=True, exist_ok=True)
         (folder / f"file-{number}.txt").write_text(f"{number}\n")
+    home.write(".config/git/config", "[gc]\nauto = 0\n")
     home.make_repository()
     home.shell("git gc -q")
 

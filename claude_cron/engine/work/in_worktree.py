@@ -49,7 +49,7 @@ class InWorktree(Workplace):
         self.repository, self.worktree_name = str(repository.common_dir), worktree.name
         self._is_inside = self._was_interrupted = False
         self._has_read = not job.is_loop  # a loop's terminal may have other programs than the last
-        self._watch: CheckoutWatch | None = None
+        self._watch = CheckoutWatch(repository)
         self._start = self._staged = Point("", "", "", [])
         self._guard: CheckGuard | None = None
 
@@ -82,7 +82,8 @@ class InWorktree(Workplace):
         worktree, record = self._worktree, self._worktree.record
         if not work.run:
             raise UserError("the history cannot be written, so the work would have no ID")
-        self._watch = self._watch or CheckoutWatch(worktree.repository)
+        if work.part == 1:
+            self._watch.begin()
         if interrupted := record.journal:
             self._start = self._ledger.start_of(interrupted, self._start)
             self._ledger.change_all(WorkState.INTERRUPTED, WorkState.CONTINUED)
@@ -178,8 +179,7 @@ class InWorktree(Workplace):
 
     def after_run(self, busy_times: list[tuple[float, float]]) -> None:
         """The user may be at work too, so only what changed at those times is laid to the run."""
-        watch, self._watch = self._watch, None
-        if not (watch and (changes := watch.changes())):
+        if not (changes := self._watch.end()):
             return
 
         def was_busy(moment: float) -> bool:
