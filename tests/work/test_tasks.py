@@ -89,7 +89,7 @@ def test_two_failed_runs_block_a_task_and_count_as_one_failure(request, cron, ap
     if where == "worktree":
         assert "blocked: first: it changed nothing" in cron("review").out
         cron("accept", "j")
-    blocked = "[!] first (blocked: it changed nothing for its task)"
+    blocked = "[!] first (blocked: it changed nothing for its task, and said: Did it)"
     assert read(todo) == BOTH_DONE.replace("[x] first", blocked)
     cron("report", "--html", "../page.html")
     assert "1 done, 1 blocked" in (home.path / "page.html").read_text()

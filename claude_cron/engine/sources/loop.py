@@ -48,7 +48,8 @@ class LoopSource(LocalSource):
                     d.Interrupted(Halt(EndCause.USER, "stopped by `claude-cron stop --after-run`"))
                 )
             elif run := self._start_or_wait(runner):
-                self._publish(policy.next_due(self._job, self._state))
+                is_timed = self._job.every and not self._job.from_end  # or else its end decides
+                self._publish(policy.next_due(self._job, self._state) if is_timed else None)
                 self._read_prompt_file(runner, run)
                 return run
         return None

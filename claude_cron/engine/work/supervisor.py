@@ -99,7 +99,8 @@ class Supervisor:
         if not objection and work.task and is_idle:
             if verdict.outcome is Outcome.DENIED:
                 return Judgement(verdict)
-            objection = Objection(Cause.NO_CHANGE, "it changed nothing for its task")
+            said = f", and said: {work.summary}" if work.summary else ""
+            objection = Objection(Cause.NO_CHANGE, f"it changed nothing for its task{said}")
         if objection:
             return _objected(verdict, objection)
         with self._checking():
