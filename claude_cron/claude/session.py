@@ -60,7 +60,7 @@ class Session:
         """Whether a turn is under way that has not been followed yet."""
         source = self.source
         source.poll()
-        if source.gate.held or any(isinstance(each, events.Submitted) for each in source.queue):
+        if self._has_prompt:
             return True
         was_busy = any(isinstance(e, events.Status) and e.state == "busy" for e in source.queue)
         if (was_busy and not source.has_hooks) or source.is_busy:
@@ -83,6 +83,17 @@ class Session:
                 return False
             self._reactor.step(min(left, self.source.poll_interval))
         return True
+
+    def wait_for_turn(self, timeout: float, should_wake: Callable[[], bool]) -> bool:
+        """As `wait_for_work`, but at a closed gate only a prompt counts, and not a busy status."""
+
+        def has_prompt() -> bool:
+            return self.is_working and self._has_prompt
+
+        if not self.source.gate.is_closed:
+            return self.wait_for_work(timeout, should_wake)
+        self._reactor.wait(lambda: has_prompt() or should_wake() or not self.alive, timeout)
+        return has_prompt() or not self.alive
 
     def wait_for_keyboard(self, timeout: float) -> None:
         """Let a person finish their word, or close the dialog that they opened."""
@@ -174,6 +185,11 @@ class Session:
         self.source.read_transcript()
         self.hooks.close()
         return self._keyboard.draft
+
+    @property
+    def _has_prompt(self) -> bool:
+        is_queued = any(isinstance(event, events.Submitted) for event in self.source.queue)
+        return is_queued or self.source.gate.held is not None
 
     def _type(self, text: str) -> Typing:
         self._viewer.hold_keys(True)

@@ -84,7 +84,7 @@ class Tui:
             self._host.reactor.wait(should_wake, timeout)
             return False
         self.transcript.facts = TurnFacts()
-        return self._session.wait_for_work(timeout, should_wake)
+        return self._session.wait_for_turn(timeout, should_wake)
 
     def follow(self, context: str = "") -> Verdict:
         """Follow a turn that has started without us to its end."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import pytest
 
+from claude_cron.claude.program import version_numbers
 from tests.rig.api import answer_loops, call, paid_by_credits, say, usage_limit
 from tests.rig.repo import ALLOWED, turn
 
@@ -16,7 +17,7 @@ WAYS = [("restart",), ("clear",), ("compact",), ("restart", "--driver", "print")
 
 
 @pytest.mark.parametrize("way", WAYS, ids=" ".join)
-def test_a_night(repo, cron, api, way):
+def test_a_night(repo, cron, api, way, release):
     repo.write("a.txt", "the user's own edit\n")
     before = repo.users_state()
     api.replies = [
@@ -45,13 +46,16 @@ def test_a_night(repo, cron, api, way):
     assert "test_x.py::test_it" in last
 
     first, second, *_ = loop.runs
-    assert second["cost_usd"] > 1.4 * first["cost_usd"]
+    assert second["tokens"] == 2 * first["tokens"]
+    if version_numbers(release) >= (2, 1, 358):  # older ones tell the cost late, or not at all
+        assert second["cost_usd"] > 1.4 * first["cost_usd"]
     assert [work["cost_usd"] for work in repo.review()["kept"]][1] == second["cost_usd"]
     assert repo.users_state() == before
     assert "locked" not in repo.sh("git worktree list --porcelain")
     assert "`claude-cron review j` shows its work" in loop.err
 
 
+@pytest.mark.since("2.1.239")
 @pytest.mark.parametrize("way", WAYS[1:], ids=" ".join)
 def test_claude_codes_guard_applies_and_push_and_stash_are_denied(repo, cron, api, way):
     tries = [call("Write", file_path=str(repo.path / "stray"), content="x")]
@@ -202,6 +206,7 @@ def test_a_rejection_is_told_to_later_runs(repo, cron, api):
     )
 
 
+@pytest.mark.since("2.1.239")
 def test_a_compact_job_resumes_its_conversation_in_the_worktree(repo, cron, api):
     stray = call("Write", file_path=str(repo.path / "stray"), content="x")
     api.replies = [*turn("touch one"), stray, *turn("touch two")]

@@ -1,7 +1,5 @@
 """The task list of a job with a worktree, where the user's own file changes only at `accept`."""
 
-import os
-
 from claude_cron.engine.work import tasks
 from claude_cron.model.job import Job
 from claude_cron.model.task_list import Box, Mark, TaskId, TaskList
@@ -37,7 +35,7 @@ class BranchTasks:
         if not (commit and self.path):
             return None
         done = self._repository.git.attempt("cat-file", "blob", f"{commit}:{self.path}")
-        return None if done.returncode else TaskList(os.fsdecode(done.stdout))
+        return None if done.returncode else TaskList(done.stdout.decode(errors="replace"))
 
     def settle_shown(self) -> None:
         """Forget each result that the user's list has come to show, so that they can reopen it."""
