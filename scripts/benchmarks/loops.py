@@ -14,6 +14,7 @@ from _setup import install_apart
 
 from benchmarks import at_rest, sandbox, seconds, show
 from tests.rig.home import CLAUDE_CRON
+from tests.rig.user import eventually
 
 
 class BareTui:
@@ -158,8 +159,23 @@ def between_runs():
             show(f"between runs: {mode}, on {where}", figures, "under 35 MB and 0.1%", met)
 
 
+def control(repeat):
+    times = {command: [] for command in ("--detach", "pause", "exec", "unpause", "stop")}
+    with sandbox() as (_, user):
+        for _ in range(repeat):
+            start = "restart", "1h", "hi", "--name", "it", "--detach"
+            runs = len(user.outcomes())
+            times["--detach"].append(seconds(user.home, CLAUDE_CRON, *start))
+            eventually(lambda: len(user.outcomes()) > runs)  # noqa: B023
+            for command in list(times)[1:]:
+                times[command].append(seconds(user.home, CLAUDE_CRON, command, "it"))
+    for command, samples in times.items():
+        show(f"{command}, for a live loop", f"{median(samples):.3f} s")
+
+
 def main(repeat):
     one_run(repeat)
     job_run(repeat)
     clear_tick(repeat)
+    control(repeat)
     between_runs()
