@@ -2,6 +2,7 @@
 
 import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.model.errors import UserError
@@ -10,7 +11,10 @@ from claude_cron.model.run import Run
 from claude_cron.model.target import Target, TargetKind
 from claude_cron.model.variables import fill, of_run
 from claude_cron.store.config import read_config
+from claude_cron.store.database import STORAGE_ERRORS
+from claude_cron.store.history import RunFilter
 from claude_cron.store.secrets import read_secrets
+from claude_cron.store.store import Store
 
 _SECRET = re.compile(r"\$\{(\w+)\}")
 
@@ -42,6 +46,15 @@ def of_job(job: Job, base: Path) -> list[Target]:
 def file_for(run: Run, target: Target, job: Job | None) -> Path:
     name = fill(target.address, of_run(run, job))
     return Path(run.workdir or Path.home(), os.path.expanduser(name))
+
+
+def files_written(job: Job, store: Store) -> set[str]:
+    """The real paths that the job's `file` targets have had for its last runs."""
+    with suppress(UserError, *STORAGE_ERRORS):
+        files = [each for each in of_job(job, store.base) if each.kind is TargetKind.FILE]
+        runs = list(store.history.latest(5, RunFilter(key=job.key))) if files else []
+        return {os.path.realpath(file_for(run, file, job)) for run in runs for file in files}
+    return set()
 
 
 def with_secrets(target: Target, base: Path) -> tuple[Target, dict[str, str]]:

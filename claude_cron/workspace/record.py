@@ -46,7 +46,6 @@ class Record:
     tip_seen: str = ""  # our branch's tip, as we have left it
     copied: list[str] = field(default_factory=list)  # for `.worktreeinclude`
     setup: int = 0  # a digest of the command that has prepared it
-    before_setup: list[str] | None = None  # the untracked paths, while that command runs
     from_setup: list[str] = field(default_factory=list)  # what it has left, though not ignored
     hidden: list[str] = field(default_factory=list)  # files that the user has git overlook
     index_seen: str = ""  # a stamp of the index that they were read from, or a later one of ours

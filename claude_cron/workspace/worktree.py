@@ -223,7 +223,7 @@ class Worktree:
         """Not by `git worktree prune`, which would also forget the user's on an absent disk."""
         record = self.record
         record.is_ready, record.setup, record.reading = False, 0, None
-        record.copied, record.from_setup, record.before_setup = [], [], None
+        record.copied, record.from_setup, record.hidden = [], [], []
         if self._git_dir:
             self.save()
             delete_tree(self.path)

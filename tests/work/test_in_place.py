@@ -22,6 +22,13 @@ def test_only_the_runs_own_changes_count_and_nothing_is_written(repo, cron):
     assert "had no worktree" in cron("reject", 1).err
 
 
+@pytest.mark.parametrize("worktree", [False, True])
+def test_what_a_file_target_writes_is_not_laid_to_a_run(repo, worktree):
+    fields = {"notify": {"file": "told.md"}, "worktree": worktree}
+    done = repo.run(f"echo late >>{repo.path}/told.md", **fields)
+    assert (done["changes"]["file_count"], done["warnings"]) == (0, [])
+
+
 def test_commits_are_on_record(repo):
     changes = run(repo, "echo two >>a.txt; git commit -qam two")["changes"]
     assert (changes["commits"], changes["added"]) == ([repo.sh("git rev-parse HEAD")], 1)

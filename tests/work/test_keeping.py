@@ -160,6 +160,16 @@ def test_set_up_runs_once_and_again_when_its_command_changes(repo, home):
     assert repo.sh("git diff main claude-cron/j a.txt") == ""
 
 
+@pytest.mark.parametrize("how", ["KILL", "TERM"])
+def test_a_set_up_that_is_cut_off_leaves_no_edits(repo, cron, how):
+    cut = f"test -e ~/once || {{ touch ~/once; kill -{how} ${{CLAUDE_CRON_OWNER%%-*}}; sleep 9; }}"
+    setup = f"echo x >>a.txt; touch dep; {cut}"
+    cron.job("j", "true", worktree=True, setup=setup)
+    cron("exec", "j")
+    repo.run("touch b; echo Add b", setup=setup)
+    assert (repo.subjects(), "dep" in repo.files()) == (["Add b"], False)
+
+
 def test_a_set_up_that_fails_is_tried_again(repo, home):
     setup = "test -e ~/online || { echo no network; exit 1; }"
     run = repo.run("touch ~/ran", setup=setup)

@@ -84,6 +84,16 @@ def test_from_a_subfolder_with_an_unnamed_loop(repo, cron, api):
     assert (repo.path / "app/d.txt").exists()
 
 
+def test_a_job_files_commands_summary_and_notification(repo, cron, api):
+    summary = call("mcp__ccron__run_summary_write", content="Add one, as the tool was told")
+    api.replies = [summary, *turn("echo x >one")]
+    fields = {"type": "claude", "allowed_tools": "Bash", "notify": {"file": "../told.md"}}
+    assert repo.run("I am in !`pwd`", **fields)["work"] == "kept"
+    assert f"I am in {repo.worktree()}" in api.prompts[0]
+    assert repo.subjects() == ["Add one, as the tool was told"]
+    assert "1 file +1 −0, kept" in (repo.path.parent / "told.md").read_text()
+
+
 def test_a_users_hook_for_worktrees_cannot_send_claude_elsewhere(repo, cron, api, home):
     hook = {"type": "command", "command": "mkdir -p ~/elsewhere; echo ~/elsewhere"}
     home.write_settings(hooks={"WorktreeCreate": [{"hooks": [hook]}]})

@@ -5,12 +5,10 @@ import os
 import re
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.engine.triggers import echoes
 from claude_cron.engine.triggers.queueing import offer
-from claude_cron.model.errors import UserError
 from claude_cron.model.events import with_paths
 from claude_cron.model.globs import Glob, Globs
 from claude_cron.model.job import Job
@@ -18,7 +16,7 @@ from claude_cron.model.run import Run, Trigger
 from claude_cron.model.target import TargetKind
 from claude_cron.model.times import iso
 from claude_cron.notify import targets
-from claude_cron.store.history import History, RunFilter
+from claude_cron.store.history import History
 from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import Change, FileWatcher, Place
 
@@ -126,7 +124,7 @@ class FileTrigger:
         job = watch.job
         if any(name == job.name for name, _ in self._store.history.unfinished()):
             return
-        changes, watch.changes, reports = watch.changes, {}, self._reports(job)
+        changes, watch.changes, reports = watch.changes, {}, targets.files_written(job, self._store)
         paths = [path for path in changes if _DRAFT.sub(r"/\1", path) not in reports]
         likely = echoes.likely_causes(self._store.history, job.name, watch.causes)
         if not (paths := watch.echoes.news(paths, likely)):
@@ -135,19 +133,6 @@ class FileTrigger:
         offer(
             self._store, job, Trigger.WATCH, with_paths(event, paths), watch.heard_at, watch.causes
         )
-
-    def _reports(self, job: Job) -> set[str]:
-        """The files that `notify` has written for its last runs."""
-        with suppress(UserError):
-            files = [
-                each
-                for each in targets.of_job(job, self._store.base)
-                if each.kind is TargetKind.FILE
-            ]
-            runs = list(self._store.history.latest(5, RunFilter(key=job.key))) if files else []
-            paths = (targets.file_for(run, file, job) for run in runs for file in files)
-            return set(map(os.path.realpath, paths))
-        return set()
 
 
 def _place(glob: Glob) -> Place:

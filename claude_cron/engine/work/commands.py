@@ -15,7 +15,7 @@ from claude_cron.model.metric import last_number
 from claude_cron.model.text import listed
 from claude_cron.system.command import CommandResult, Shell
 from claude_cron.workspace.diffs import changed_paths
-from claude_cron.workspace.record import Point, Reading
+from claude_cron.workspace.record import Journal, Point, Reading
 from claude_cron.workspace.snapshots import LEFTOVERS, Snapshots
 from claude_cron.workspace.status import is_within, read_status
 from claude_cron.workspace.worktree import Worktree
@@ -47,22 +47,17 @@ class Commands:
             raise UserError(f"no file in {job.workdir} is committed, so the worktree lacks it")
         if not job.setup or record.setup == _digest(job.setup):
             return False
-        if record.before_setup is None:
-            record.before_setup = sorted(self._untracked())
+        untracked = self._untracked()
+        before = Snapshots(worktree, self._recorder.secrets).current()
+        interrupted = record.journal
+        record.journal, record.reading = interrupted or Journal(before), None
+        worktree.save()
+        try:
+            done = run_check("setup", job, self._shell, self._recorder)
+        finally:
+            self._clear_up_after_setup(before, untracked)
+            record.journal = interrupted
             worktree.save()
-        record.from_setup += self._left_by_setup()  # by an earlier try that was killed
-        snapshots = Snapshots(worktree, self._recorder.secrets)
-        before = snapshots.current()
-        done = run_check("setup", job, self._shell, self._recorder)
-        if left := self._left_by_setup():
-            record.from_setup += left
-            problem = f"{job.spell('setup')} left {listed(left)}, which git does not ignore"
-            self._recorder.warn(f"{problem}; that is never committed")
-        before = before._replace(left_alone=[*before.left_alone, *left])
-        saved = snapshots.set_aside(before, LEFTOVERS)
-        if undone := sorted(changed_paths(worktree.git, before.tree, saved.tree)):
-            self._recorder.warn(f"what {job.spell('setup')} changed in {listed(undone)} was undone")
-        record.before_setup, record.reading = None, None
         record.setup = _digest(job.setup) if done.status == 0 else 0
         worktree.save()
         if done.status != 0:
@@ -104,19 +99,28 @@ class Commands:
             raise BrokenCheckError(f"{problem}; mend it, or install it with {job.spell('setup')}")
         return done
 
-    def _left_by_setup(self) -> list[str]:
-        """Its new files. A folder stands for them only if it is large, as a run may work in it."""
-        worktree = self._worktree
-        before = set(worktree.record.before_setup or ())
-        if not (new := self._untracked() - before):
+    def _clear_up_after_setup(self, before: Point, untracked: set[str]) -> None:
+        worktree, setup = self._worktree, self._job.spell("setup")
+        if left := self._in_few_paths(self._untracked() - untracked):
+            worktree.record.from_setup += left
+            problem = f"{setup} left {listed(left)}, which git does not ignore"
+            self._recorder.warn(f"{problem}; that is never committed")
+        before = before._replace(left_alone=[*before.left_alone, *left])
+        saved = Snapshots(worktree, self._recorder.secrets).set_aside(before, LEFTOVERS)
+        if undone := sorted(changed_paths(worktree.git, before.tree, saved.tree)):
+            self._recorder.warn(f"what {setup} changed in {listed(undone)} was undone")
+
+    def _in_few_paths(self, new: set[str]) -> list[str]:
+        """A new folder stands for its files only if it is large; a run may work in a small one."""
+        if not new:
             return []
+        worktree = self._worktree
         options = "--others", "--exclude-standard", "--directory"
         folders = {path.rstrip("/") for path in worktree.git.fields("ls-files", "-z", *options)}
         by_folder = defaultdict(list)
         for path in new:
-            by_folder[next((str(p) for p in Path(path).parents if str(p) in folders), "")].append(
-                path
-            )
+            above = (str(parent) for parent in Path(path).parents if str(parent) in folders)
+            by_folder[next(above, "")].append(path)
         large = {name for name, paths in by_folder.items() if name and len(paths) > _LARGE_FOLDER}
         return sorted(large.union(path for path in new if not is_within(path, large)))
 

@@ -1,6 +1,5 @@
 """A job without a worktree works in the user's own folder, where we only look."""
 
-import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from claude_cron.model.outcome import Outcome, Verdict
 from claude_cron.model.task_list import Mark, TaskId, TaskList
 from claude_cron.model.text import listed
 from claude_cron.model.work import Work, WorkState
+from claude_cron.notify import targets
 from claude_cron.store import lease
 from claude_cron.system.command import Shell
 from claude_cron.workspace.checkouts import checkout_root
@@ -62,8 +62,10 @@ class InPlace(Workplace):
             return
         with self._looking():
             files, root = self._observer.files(), self._observer.root
+            ours = targets.files_written(self._job, self._store) if files else set()
             if self._job.tasks:
-                files = [file for file in files if root / file.path != self.list_file()]
+                ours.add(str(self.list_file()))
+            files = [file for file in files if str(root / file.path) not in ours]
             work.changes, work.flags = self._observer.changes(files), []
             if files:
                 from claude_cron.model.review_flags import review_flags  # slow to import
@@ -121,18 +123,21 @@ class InPlace(Workplace):
     def _warn_of_sharing(self, root: Path) -> None:
         store, others = self._store, set()
         with self._recorder.storing():
+            # A loop is live between its runs too, and a job file only during one.
             live = [
-                (loop.key, loop.name, loop.workdir, loop.owner) for loop in store.loops.running()
+                (each.key, each.name, each.workdir, each.owner) for each in store.loops.running()
             ]
-            live += [(r.job_key, r.job, r.workdir, r.owner) for r in store.history.running()]
-            if live := [each for each in live if each[0] != self._job.key]:
-                isolated = {row.job_key for row in store.workplaces.all() if row.repository}
-                others = {
-                    name
-                    for key, name, folder, owner in live
-                    if key not in isolated and os.path.isdir(folder)
-                    if checkout_root(Path(folder)) == root and lease.is_alive(store.base, owner)
-                }
+            live += [
+                (run.job_key, run.job, run.workdir, run.owner) for run in store.history.running()
+            ]
+            apart = {
+                self._job.key,
+                *(row.job_key for row in store.workplaces.all() if row.repository),
+            }
+            for key, name, folder, owner in live:
+                is_here = key not in apart and checkout_root(Path(folder)) == root
+                if is_here and lease.is_alive(store.base, owner):
+                    others.add(name)
         if others:
             problem = f"it shares {root} with {listed(sorted(others))}, so their changes can mix"
             self._recorder.warn(f"{problem}; {self._job.spell('worktree')} keeps them apart")

@@ -20,6 +20,7 @@ from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.task_list import Mark, TaskId, TaskList
 from claude_cron.model.text import listed
 from claude_cron.model.work import Work, WorkState
+from claude_cron.notify import targets
 from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.system.command import Shell
 from claude_cron.system.locks import Lock
@@ -187,7 +188,9 @@ class InWorktree(Workplace):
 
         checkout = self._worktree.repository.checkout
         self._recorder.trace(f"meanwhile, {checkout} has changed: {listed(list(changes))}")
-        if suspect := [name for name, moment in changes.items() if was_busy(moment)]:
+        ours = targets.files_written(self._job, self._process.store)
+        theirs = (name for name in changes if str(checkout / name) not in ours)
+        if suspect := [name for name in theirs if was_busy(changes[name])]:
             what = f"your checkout {checkout} changed while its commands ran: {listed(suspect)}"
             self._recorder.warn(f"{what}; unless that was you, it was the run")
 
