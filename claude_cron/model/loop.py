@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
+from zlib import adler32, crc32
 
 from claude_cron.model.job import OPTIONS, Job
 from claude_cron.model.options import Expand, Mode
@@ -27,11 +28,9 @@ class LoopSpec(NamedTuple):
     @property
     def id(self) -> str:
         """Two loops are the same if they share a folder, and a name or else a mode and prompt."""
-        from hashlib import blake2b  # slow to import
-
         what = self.options.get("name") or [self.command, self.prompt_file or self.prompt]
         identity = ascii([os.path.realpath(self.workdir), what]).encode()
-        return blake2b(identity, digest_size=6).hexdigest()
+        return f"{crc32(identity):08x}{adler32(identity):08x}"  # hashlib would cost 4 MB
 
     def job(self) -> Job:
         values = {key: _parsed(key, typed) for key, typed in self.options.items()}
