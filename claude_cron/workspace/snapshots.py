@@ -156,6 +156,7 @@ class Snapshots:
 
     def return_between_runs(self, point: Point) -> None:
         """Close a journal that is not a run's. If the user has committed since, all stays."""
+        self._clear_locks(LEFTOVERS)
         if self._worktree.tip() == point.commit:
             self.clear_leftovers(point)
         self._worktree.record.journal = None

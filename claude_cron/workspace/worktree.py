@@ -4,6 +4,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 from contextlib import suppress
 from pathlib import Path
 from zlib import crc32
@@ -21,6 +22,7 @@ from claude_cron.workspace.repository import BRANCHES, Repository
 _IGNORE_HEADER = (
     "# Written by claude-cron, to keep its worktrees out of `git status`.\n/.gitignore\n"
 )
+_LONGEST_REF_UPDATE = 1  # seconds
 # Claude Code writes these by itself.
 _NEVER_WORK = ".claude/scheduled_tasks.lock", ".claude/worktrees"
 
@@ -104,8 +106,12 @@ class Worktree:
     def take_over(self) -> None:
         """With the lock held: read the record, and clear what a git that was killed has locked."""
         self.load()
-        for lock in self.repository.common_dir.glob(self.saved_ref("*.lock")):
-            lock.unlink(missing_ok=True)
+        common = self.repository.common_dir
+        locks = [*common.glob(self.saved_ref("*.lock")), *common.glob(f"{self.ref}.lock")]
+        if locks and self.is_ours:
+            time.sleep(_LONGEST_REF_UPDATE)  # the user may be committing just now
+            for lock in locks:
+                lock.unlink(missing_ok=True)
 
     def save(self) -> None:
         if self.record != Record.load(path := self.own_files / "record.json"):

@@ -126,7 +126,10 @@ class KillSoak:
             yield f"these count as the user's edits: {theirs}"
         if repo.users_state() != self._users_state:
             yield "the checkout has changed"
-        if locks := list(repo.path.glob(".git/**/*.lock")):
+        # That one is shared with the user's own git, so it is not ours to remove.
+        if locks := [
+            path for path in repo.path.glob(".git/**/*.lock") if path.stem != "packed-refs"
+        ]:
             yield f"locks are left: {locks}"
         if (done := user("review", "j")).status or "Yours: " in done.out.replace("Yours: ", "", 1):
             yield f"review is wrong: {done.out}{done.err}"
