@@ -1,7 +1,11 @@
 """What the engine can show to a person. views/display.py has the displays that do."""
 
+from typing import TYPE_CHECKING
+
 from claude_cron.model.run import Run
-from claude_cron.system.mirror import Mirror
+
+if TYPE_CHECKING:  # the daemon has no terminal
+    from claude_cron.system.mirror import Mirror
 
 
 class Display:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from claude_cron.model import front_matter
@@ -86,6 +85,8 @@ def _read_field(entry: Entry, values: dict[str, Any], reading: Reading) -> None:
         remedy = 'write claude_args: ["--disallowedTools=Bash"], or list the `allowed_tools`'
         reading.errors.append(Problem(entry.line, f"there is no field `{key}`; {remedy}"))
     elif key not in FIELDS:
+        from difflib import get_close_matches  # seldom needed
+
         near = _OTHER_NAMES.get(key) or next(iter(get_close_matches(key[:50], FIELDS, 1, 0.8)), "")
         unknown = f"there is no field `{entry.key[:50]}`"
         if near:

@@ -4,16 +4,18 @@ import json
 import math
 import textwrap
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from claude_cron.engine.display import Display
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 from claude_cron.model.text import one_line, printable
 from claude_cron.model.times import format_duration, format_moment
-from claude_cron.system.mirror import Mirror
 from claude_cron.system.reactor import Outbox, Reactor, StopSource
 from claude_cron.views.style import headline, paint, remark, warning_lines
+
+if TYPE_CHECKING:  # the daemon has no terminal
+    from claude_cron.system.mirror import Mirror
 
 
 class Output(NamedTuple):
@@ -24,6 +26,8 @@ class Output(NamedTuple):
 
 
 def open_display(reactor: Reactor, output: Output, has_screen: bool) -> Display:
+    from claude_cron.system.mirror import Mirror
+
     mirror = Mirror.open(reactor) if has_screen and not output.as_json else None
     display = Live(reactor, mirror) if mirror else Plain(reactor, output.as_json)
     display.verbose = output.verbose
