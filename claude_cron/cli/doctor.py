@@ -14,6 +14,7 @@ from claude_cron.cli.common import base_option, complete_job, json_option, open_
 from claude_cron.cli.loops import flag_for, typed_options
 from claude_cron.cli.status import current_overview
 from claude_cron.engine.checks import JobChecker
+from claude_cron.model.conflicts import refuse_conflicting_flags
 from claude_cron.model.errors import UserError
 from claude_cron.model.loop import LoopSpec
 from claude_cron.model.outcome import Outcome
@@ -45,8 +46,7 @@ def doctor(job_name: str | None, as_json: bool, base: Path, **flags: Any) -> int
     loop = LoopSpec("run", os.getcwd(), "", typed_options(flags))
     if job_name and loop.options:
         raise UserError("those flags describe a loop; a job is checked as its file has it")
-    for _, conflict in loop.job().conflicts():
-        raise UserError(conflict)
+    refuse_conflicting_flags(loop.job())
     findings: dict[Finding, list[str]] = defaultdict(list)
     try:
         for finding, job in _examine(base, job_name, loop):

@@ -12,6 +12,7 @@ import click
 from claude_cron import __version__
 from claude_cron.cli.common import PromptCommand, Value, base_option, json_option, verbose_option
 from claude_cron.model import parsers
+from claude_cron.model.conflicts import refuse_conflicting_flags
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import OPTIONS
 from claude_cron.model.loop import LoopSpec
@@ -134,8 +135,7 @@ def _spec(command: str, words: _Words, prompt_file: str | None, flags: dict[str,
         options["claude"] = os.path.abspath(os.path.expanduser(options["claude"]))
     spec = LoopSpec(command, workdir, prompt, options, _rereadable(prompt_file))
     job, now = spec.job(), time.time()
-    for _, conflict in job.conflicts():
-        raise UserError(conflict)
+    refuse_conflicting_flags(job)
     if job.until and parse_moment(job.until, now) <= now:
         raise UserError(f"--until {job.until} has passed; give a time that is still to come")
     return spec

@@ -1,6 +1,5 @@
 """A job: what to run, when, and under which limits. Each option is declared here, once."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from datetime import tzinfo
 
@@ -387,25 +386,6 @@ class Job:
                 return opens
             moment = opens - 0.001
         return None
-
-    def conflicts(self) -> Iterator[tuple[str, str]]:
-        """The options that others rule out, as flags and as fields alike, each with the reason."""
-        if self.driver is DriverName.PRINT and self.max_usage:
-            remedy = f"leave out {self.spell('driver')}"
-            yield "max_usage", f"{self.spell('max_usage')} needs the TUI; {remedy}"
-        if (self.memory_initial_records or 0) > self.memory:
-            key = "memory_initial_records"
-            yield key, f"{self.spell(key)} cannot be more than {self.spell('memory')}"
-        for key in () if self.worktree else ("setup", "protect", "maximize", "minimize"):
-            if getattr(self, key):
-                yield key, f"{self.spell(key)} needs {self.spell('worktree')}"
-        if self.maximize and self.minimize:
-            both = f"{self.spell('maximize')} and {self.spell('minimize')}"
-            yield "minimize", f"{both} both say what is better; keep one"
-        if self.fix_attempts and not (self.verify or self.worktree):
-            yield "fix_attempts", f"{self.spell('fix_attempts')} needs {self.spell('verify')}"
-        if self.worktree and {"-w", "--worktree"} & {a.partition("=")[0] for a in self.claude_args}:
-            yield "worktree", f"{self.spell('worktree')} makes one; do not ask claude for another"
 
     def spell(self, key: str) -> str:
         """An option's name, as the user wrote it."""

@@ -1,13 +1,13 @@
 """A job, from the text of its file."""
 
 import re
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from claude_cron.model import front_matter
+from claude_cron.model.conflicts import field_conflicts
 from claude_cron.model.front_matter import Entry, LineError
 from claude_cron.model.job import OPTIONS, Job
-from claude_cron.model.options import DriverName, JobType, Mode, Scope
+from claude_cron.model.options import JobType, Mode, Scope
 
 FIELDS = {key: option for key, option in OPTIONS.items() if Scope.FILE in option.scope}
 _OTHER_NAMES = {
@@ -20,12 +20,6 @@ _OTHER_NAMES = {
     "paused": "enabled",
     "depends_on": "after",
 }
-_NEEDS_CLAUDE = (
-    *("model", "permission_mode", "allowed_tools", "claude", "claude_args"),
-    *("mode", "driver", "max_context", "max_cost", "max_cost_per_day", "max_usage", "memory"),
-    *("tasks", "fix_attempts"),
-)
-_NEEDS_EVERY = "from_end", "start", "run_at_once"
 
 
 class Problem(NamedTuple):
@@ -60,7 +54,7 @@ def read_job(name: str, text: str) -> Reading:
     if "\0" in job.prompt:
         reading.errors.append(Problem(document.body_line, "the body holds a NUL character"))
     if not reading.errors:
-        conflicts = _conflicts(job, values)
+        conflicts = field_conflicts(job, values)
         reading.errors.extend(Problem(reading.lines.get(key, 1), why) for key, why in conflicts)
     for variable, value in job.env.items():
         if re.search(r"\$\{\w+\}", value):
@@ -104,28 +98,3 @@ def _read_field(entry: Entry, values: dict[str, Any], reading: Reading) -> None:
                 raise ValueError("is empty; list some tools, or leave it out")
         except ValueError as error:
             reading.errors.append(Problem(entry.line, f"`{key}` {error}"))
-
-
-def _conflicts(job: Job, given: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    if len(timers := [key for key in ("schedule", "every", "at") if key in given]) > 1:
-        yield timers[1], f"`{timers[0]}` and `{timers[1]}` both say when to run; keep one"
-    try:
-        job.timetable  # noqa: B018
-    except ValueError as error:
-        yield "schedule", f"`schedule` {error}"
-    if job.type is JobType.SHELL:
-        for key in filter(given.get, _NEEDS_CLAUDE):
-            yield key, f"`{key}` means nothing to a shell job; remove it"
-    elif "workdir" not in given:
-        yield "workdir", "`workdir` is missing; name the folder that Claude is to work in"
-    if job.driver is DriverName.PRINT and job.mode is not Mode.RESTART:
-        yield "mode", f"`mode: {job.mode}` needs the TUI; remove `driver: print`"
-    for key in filter(given.get, () if "every" in given else _NEEDS_EVERY):
-        yield key, f"`{key}` needs `every`"
-    if job.start and job.every == 0:
-        yield "start", "`start` needs an interval above zero; use `window` instead"
-    if job.from_end and job.start:
-        yield "start", "`start` and `from_end` both say where intervals begin; keep one"
-    if "debounce" in given and not job.events:
-        yield "debounce", "`debounce` needs `watch`, `hook` or `after`"
-    yield from job.conflicts()
