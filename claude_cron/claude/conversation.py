@@ -98,7 +98,8 @@ class Conversation:
         if self._since and "timestamp" in row:
             self._in_the_past = timestamp(row) < self._since
         if row.get("type") == "cost-state":
-            self.update_cost(row["totalCostUSD"])
+            # A row that is written in mid-session can be older than the status line's total.
+            self.update_cost(max(row["totalCostUSD"], self.cost))
         elif not self._in_the_past:
             if not agent and is_typed(row) and fingerprint_of_row(row) not in self.sent:
                 self._is_joined = True

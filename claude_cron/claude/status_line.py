@@ -2,7 +2,7 @@
 
 import math
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from claude_cron.claude.conversation import Conversation
 from claude_cron.claude.transcript_state import TranscriptState
@@ -12,11 +12,17 @@ _USUAL_DELAY, _LONGEST_DELAY = 0.4, 2  # from a reply to the status line that te
 _FIRST_READING_TIMEOUT = 10
 
 
+class _Reading(NamedTuple):
+    written_at: float = 0
+    seconds: float = 0  # that its total covers
+    dollars: float = 0
+
+
 class StatusLine:
     def __init__(self, transcript: TranscriptState) -> None:
         self._transcript = transcript
         self.read_at, self._began_at = -math.inf, monotonic()
-        self._reading = self._reading_at_switch = 0.0, 0.0  # when it was written, and its dollars
+        self._reading = self._reading_at_switch = _Reading()
         self._dollars_at_step = 0.0
         self._has_seen_reply = False
 
@@ -32,13 +38,13 @@ class StatusLine:
 
     def is_fresh(self, step_ended_at: float) -> bool:
         """Whether the reading includes the step that ended then, or it is too late for that."""
-        has_moved = self._has_seen_reply and self._reading[1] != self._dollars_at_step
+        has_moved = self._has_seen_reply and self._reading.dollars != self._dollars_at_step
         if has_moved and self.read_at > step_ended_at:
             return True
         return monotonic() - step_ended_at > (_USUAL_DELAY if has_moved else _LONGEST_DELAY)
 
     def step_begins(self) -> None:
-        self._dollars_at_step = self._reading[1]
+        self._dollars_at_step = self._reading.dollars
 
     def conversation_begins(self) -> None:
         self._reading_at_switch = self._reading
@@ -56,7 +62,9 @@ class StatusLine:
 
     def _take_cost(self, at: float, cost: dict[str, Any], conversation: Conversation) -> None:
         """Update the conversation's cost. In older releases, the total runs on through a /clear."""
-        self._reading = at, (total := cost.get("total_cost_usd", 0))
-        read_at, earlier = self._reading_at_switch
-        ran_on = at - cost.get("total_duration_ms", 0) / 1000 < read_at
-        conversation.update_cost(total - earlier if ran_on else total)
+        total, seconds = cost.get("total_cost_usd", 0), cost.get("total_duration_ms", 0) / 1000
+        self._reading, earlier = _Reading(at, seconds, total), self._reading_at_switch
+        # The total counts from the earlier conversation's start, or from its end. A reading is
+        # written a little late, so only the middle tells those apart.
+        ran_on = at - seconds < earlier.written_at - earlier.seconds / 2
+        conversation.update_cost(total - earlier.dollars if ran_on else total)

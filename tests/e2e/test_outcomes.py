@@ -1,6 +1,7 @@
 """Every run ends, its outcome is true, and a loop knows when to stop."""
 
 import signal
+from dataclasses import replace
 
 import pytest
 
@@ -127,6 +128,17 @@ def test_until(cron):
     loop = cron.loop("restart", "1h", "go", "--until", "30m").wait()
     assert (loop.outcomes, loop.status) == (["ok"], 0)
     assert "--until is reached" in loop.err
+
+
+@pytest.mark.parametrize("mode", ["restart", "clear", "compact"])
+def test_each_step_is_paid_for_once(cron, api, mode):
+    api.default = lambda request: say("dear", input_tokens=100_000, delay=1)
+    flags = "--max-cost", 100, "--max-runs"
+    one = cron.loop(mode, "0", "go", *flags, 1).wait().runs[0]["cost_usd"]
+    step = replace(call("Read", file_path="x"), input_tokens=100_000)
+    api.replies = [step, api.default(None)] * 3
+    loop = cron.loop(mode, "0", "go", *flags, 3).wait()
+    assert [run["cost_usd"] for run in loop.runs] == [pytest.approx(2 * one, rel=0.05)] * 3
 
 
 @pytest.mark.parametrize("mode", ["restart", "clear", "compact"])
