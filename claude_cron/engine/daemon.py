@@ -1,12 +1,10 @@
 """The daemon: it waits for due times, events and workers, and deals with each in one place."""
 
 import os
-import re
 import signal
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
-from functools import partial
 from pathlib import Path
 
 from claude_cron.claude.payer import usual_payer
@@ -17,16 +15,13 @@ from claude_cron.engine.cut_off import mark_cut_off
 from claude_cron.engine.display import Display
 from claude_cron.engine.pool import WorkerPool
 from claude_cron.engine.scheduler import Scheduler
-from claude_cron.engine.triggers.chains import ChainTrigger
-from claude_cron.engine.triggers.files import FileTrigger
-from claude_cron.engine.triggers.hooks import HookTrigger
+from claude_cron.engine.triggers.event_triggers import EventTriggers
 from claude_cron.model.errors import BusyError
 from claude_cron.model.text import count
 from claude_cron.notify.launcher import SenderLauncher
 from claude_cron.store.base import ALL_PAUSED, check_writable
 from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.holds import Holds
-from claude_cron.store.inbox import WAKE
 from claude_cron.store.job_files import JobFiles
 from claude_cron.store.store import Store
 from claude_cron.system.file_watcher import FileWatcher
@@ -34,9 +29,7 @@ from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import LONGEST_SLEEP, Reactor, Stop
 
 SETTLE = 0.1  # an editor saves in several steps
-GATHER = 0.05  # a burst of changes is dealt with in batches
 AFTER_TROUBLE = 10
-_OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # no job watches them
 
 
 class Daemon:
@@ -65,14 +58,7 @@ class Daemon:
         self._needs_recovery = True
 
         self._job_watcher = FileWatcher(reactor, _is_job_file, self._files_changed, log)
-        inbox = FileWatcher(reactor, _is_news, partial(self._wake_in, 0), log)
-        ours = re.compile(re.escape(f"{base.resolve()}/") + _OUR_FILES)
-        files = FileWatcher(
-            reactor, lambda p: not ours.match(p), partial(self._wake_in, GATHER), log
-        )
-        self._hooks = HookTrigger(store, inbox, log)
-        self._watches = FileTrigger(store, files)
-        self._chains = ChainTrigger(store, log)
+        self._triggers = EventTriggers(store, reactor, self._wake_in, log)
 
     def serve(self) -> None:
         self._reactor.on_signal(signal.SIGHUP, self._files_changed)
@@ -115,9 +101,7 @@ class Daemon:
             self._reload(now)
 
         scheduler.tick(now, pool.tick_for)
-        self._hooks.attend(now)
-        self._chains.attend(now)
-        look_again = self._watches.attend(now)
+        look_again = self._triggers.attend(now)
         waiting = self._store.queue.job_files_waiting()
         if not all(map(scheduler.is_enabled, waiting)):
             self._reload(now)  # another process may have written the job a moment ago
@@ -131,10 +115,7 @@ class Daemon:
         self._job_watcher.take()
         self._job_watcher.watch({(str(self._base), False)})
         changed, jobs = self._scheduler.reload(now), self._scheduler.jobs
-        enabled = {name: each.job for name, each in jobs.items() if each.job.enabled}
-        self._hooks.load(enabled)
-        self._watches.load(enabled)
-        self._chains.load({name: each.job for name, each in jobs.items()})
+        self._triggers.load({name: each.job for name, each in jobs.items()})
         for name, worker in self._pool.workers.items():
             if name in changed or self._files.all_paused:
                 worker.retire()
@@ -150,7 +131,3 @@ class Daemon:
 def _is_job_file(path: str) -> bool:
     name = os.path.basename(path)
     return name.endswith(".md") or name == ALL_PAUSED or fnmatch(name, Holds.PATTERN)
-
-
-def _is_news(path: str) -> bool:
-    return path.endswith((".json", WAKE))
