@@ -102,12 +102,17 @@ def test_draft_is_printed_after_ctrl_c(cron, api):
 
 
 def test_answer_to_the_users_own_question_is_kept_and_is_no_runs(cron, api):
-    api.replies = [say("first"), say("my own answer", delay=9, input_tokens=90_000)]
-    terminal = cron.terminal("clear", "8s", "go", "--max-runs", 2)
+    gate = threading.Event()
+    api.replies = [say("first"), say("my own answer", gate=gate, input_tokens=90_000)]
+    terminal = cron.terminal("clear", "1h", "go", "--max-runs", 2, "--name", "mine")
     terminal.expect("run 1 ok")
     terminal.send("my own question")
     terminal.expect("❯ my own question")
     terminal.send("\r")
+    terminal.expect(lambda: "my own question" in api.prompts)
+    cron.start("exec", "mine")
+    terminal.expect(cron.queued)  # the next run is due in the middle of their turn
+    gate.set()
     terminal.expect("● my own answer")
     terminal.wait()
     assert "Claude answered you:\nmy own answer" in re.sub(" +\n", "\n", terminal.text)
