@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.model.text import one_line
+from claude_cron.system.operating_system import SYSTEM
 
 WRITE_DELAY = 1  # Claude Code writes it once a second
 _FAILURE = re.compile(r"Connection failed.*?: |(?=.*[Aa]uthentication required)")
@@ -28,7 +28,7 @@ class ServerLog:
 
     def __init__(self, name: str, env: Mapping[str, str], is_ours: Callable[[Entry], bool]) -> None:
         self.name, self._is_ours = name, is_ours
-        self._root = _cache_folder(env) / "claude-cli-nodejs"
+        self._root = SYSTEM.cache_folder(env) / "claude-cli-nodejs"
         self._earliest = time.strftime("%Y-%m-%dT%H-%M-%S", time.gmtime())  # as files are named
         self._path: Path | None = None
         self._offset = 0
@@ -72,10 +72,3 @@ class ServerLog:
                         if self._is_ours(json.loads(lines.readline())):
                             return folder / file
         return None
-
-
-def _cache_folder(env: Mapping[str, str]) -> Path:
-    home = Path(env.get("HOME") or Path.home())
-    if sys.platform == "darwin":
-        return home / "Library/Caches"
-    return Path(env.get("XDG_CACHE_HOME") or home / ".cache")

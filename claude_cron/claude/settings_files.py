@@ -1,7 +1,6 @@
 """Claude Code's settings as they apply to a job. These files are only ever read."""
 
 import json
-import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -11,12 +10,11 @@ from typing import Any
 from claude_cron.claude.program import config_dir, find_claude, has_flag, split_flag
 from claude_cron.model.errors import UserError
 from claude_cron.model.job import Job
+from claude_cron.system.operating_system import SYSTEM
 from claude_cron.workspace.checkouts import checkout_root, main_checkout
 
 Layer = dict[str, Any]
-MANAGED_FOLDER = Path(
-    "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code"
-)
+MANAGED_FOLDER = SYSTEM.managed_settings_folder
 
 
 class SettingsFiles:

@@ -17,6 +17,7 @@ from claude_cron.claude.program import find_claude
 from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.store.base import DEFAULT, create_base
 from claude_cron.system.files import open_private, write_atomically
+from claude_cron.system.operating_system import SYSTEM
 
 _INHERITED_VARIABLES = "PATH", "CLAUDE_CONFIG_DIR", "LANG", "TZ"  # and never a key
 
@@ -36,7 +37,7 @@ class Service(ABC):
 
     @staticmethod
     def for_this_machine(base: Path, options: Sequence[str] = ()) -> Service:
-        return (Launchd if sys.platform == "darwin" else Systemd)(base, options)
+        return (Launchd if SYSTEM.service_manager == "launchd" else Systemd)(base, options)
 
     @property
     @abstractmethod

@@ -14,6 +14,7 @@ import psutil
 from psutil import Process
 
 from claude_cron.system.child_env import MULTIPLEXER_VARIABLES, OUTER_MULTIPLEXER
+from claude_cron.system.operating_system import SYSTEM
 
 _TERMINAL_DEVICE = re.compile(r"/dev/(pts/|tty)\d+")
 
@@ -79,13 +80,11 @@ def _has_client(server: Process, terminals: list[Process]) -> bool:
             return True
     if not terminals:
         return False
-    try:
-        folder = f"/proc/{server.pid}/fd"
-        opened = {os.readlink(f"{folder}/{fd}") for fd in os.listdir(folder)}
-        opened -= {each.terminal() for each in terminals}
-    except OSError, psutil.Error:
-        return True  # there is no telling, as on macOS
-    return any(map(_TERMINAL_DEVICE.fullmatch, opened))
+    with suppress(psutil.Error):
+        if (opened := SYSTEM.open_paths(server.pid)) is not None:
+            opened -= {each.terminal() for each in terminals}
+            return any(map(_TERMINAL_DEVICE.fullmatch, opened))
+    return True  # there is no telling
 
 
 def _came_from_multiplexer(process: Process) -> bool:

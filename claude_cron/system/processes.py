@@ -2,12 +2,12 @@
 
 import os
 import signal
-import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from claude_cron.system.child_env import MARK, for_children
+from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.reactor import Reactor
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ _GRACE_SECONDS = 0.2  # for processes that are already exiting
 _MAX_ROUNDS = 5
 # Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
 _HELPER_VARIABLE = "CLAUDE_PROJECT_DIR"
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_LINUX = sys.platform == "linux"
 
 
 def end_group(reactor: Reactor, group: int, timeout: float = EXIT_TIMEOUT) -> None:
@@ -40,14 +38,7 @@ def end_group(reactor: Reactor, group: int, timeout: float = EXIT_TIMEOUT) -> No
 
 def end_with_parent() -> None:
     """Have the kernel end this process when its parent dies, however that dies."""
-    _prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
-
-
-def _prctl(option: int, value: int) -> None:
-    if _LINUX:
-        import ctypes
-
-        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+    SYSTEM.signal_on_parent_death(signal.SIGTERM)
 
 
 class ProcessTree:
@@ -63,20 +54,22 @@ class ProcessTree:
         # A shell that execs us can hand us children of its own, as in `claude-cron > >(tee log)`.
         self._inherited = set(_children()) if reactor.reap() else set()
         if not keep:
-            _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+            SYSTEM.adopt_orphans()
 
     def end(self, spare: Collection[int | None]) -> list[str]:
         """End all of them, except the children in `spare`, their descendants, and the user's.
 
         Returns the names of the programs that were ended, less Claude Code's hooks and MCP servers.
         """
-        if self._keep or (_LINUX and not self._reactor.reap()):
+        if self._keep or (SYSTEM.adopts_orphans and not self._reactor.reap()):
             return []
         return _end_all(self._reactor, lambda: self._find(spare))
 
     def _find(self, spare: Collection[int | None]) -> set[Process]:
         spared = {each for each in _children() if each.pid in spare} | self._inherited
-        found = set(_children(recursive=True)) if _LINUX else _find_marked(self._mark)
+        found = (
+            set(_children(recursive=True)) if SYSTEM.adopts_orphans else _find_marked(self._mark)
+        )
         found -= spared.union(*(_children(each, recursive=True) for each in spared))
         return {each for each in found if not _shares_our_session(each)}
 

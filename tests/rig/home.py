@@ -25,6 +25,9 @@ class Home:
         for folder in self.project, self.config, self.bin, self.path / "tmp":
             folder.mkdir(parents=True)
         (self.bin / "claude").symlink_to(claude)
+        # No test may reach the machine's own power management.
+        for program in "caffeinate", "systemd-inhibit":
+            self.write(f"bin/{program}", "#!/bin/sh\nexec /bin/cat\n", 0o755)
         self.env = {
             "HOME": str(self.path),
             "PATH": f"{self.bin}:/usr/bin:/bin",

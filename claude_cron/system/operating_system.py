@@ -1,0 +1,98 @@
+"""All that differs between Linux and macOS. Other code asks `SYSTEM`, and never `sys.platform`."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+
+
+class OperatingSystem(ABC):
+    service_manager: str
+    managed_settings_folder: Path  # Claude Code's
+    adopts_orphans: bool  # whether `adopt_orphans` has an effect
+
+    @abstractmethod
+    def cache_folder(self, env: Mapping[str, str]) -> Path: ...
+
+    @abstractmethod
+    def keep_awake_commands(self) -> list[list[str]]:
+        """Commands that hold off idle sleep, best first. Each ends with us, or with its input."""
+
+    @abstractmethod
+    def adopt_orphans(self) -> None:
+        """Become the parent of each descendant whose own parent ends."""
+
+    @abstractmethod
+    def signal_on_parent_death(self, number: int) -> None:
+        """Have the kernel signal this process when its parent dies, if it can."""
+
+    @abstractmethod
+    def open_paths(self, pid: int) -> set[str] | None:
+        """The files and devices that a process has open, or None if there is no telling."""
+
+
+class Linux(OperatingSystem):
+    service_manager = "systemd"
+    managed_settings_folder = Path("/etc/claude-code")
+    adopts_orphans = True
+
+    def cache_folder(self, env: Mapping[str, str]) -> Path:
+        return Path(env.get("XDG_CACHE_HOME") or _home(env) / ".cache")
+
+    def keep_awake_commands(self) -> list[list[str]]:
+        # KDE and logind heed an `idle` lock, which needs no password. A `sleep` lock would also
+        # refuse a sleep that the user asks for. GNOME heeds only what its own session is told.
+        who, why = "claude-cron", "Scheduled work is under way"
+        gnome = ["gnome-session-inhibit", "--inhibit", "suspend", "--app-id", who, "--reason", why]
+        logind = ["systemd-inhibit", "--what=idle", f"--who={who}", f"--why={why}"]
+        return [[*gnome, "cat"], [*logind, "cat"]]
+
+    def adopt_orphans(self) -> None:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+    def signal_on_parent_death(self, number: int) -> None:
+        _prctl(_PR_SET_PDEATHSIG, number)
+
+    def open_paths(self, pid: int) -> set[str] | None:
+        try:
+            return {os.readlink(link) for link in Path(f"/proc/{pid}/fd").iterdir()}
+        except OSError:
+            return None
+
+
+class MacOS(OperatingSystem):
+    service_manager = "launchd"
+    managed_settings_folder = Path("/Library/Application Support/ClaudeCode")
+    adopts_orphans = False
+
+    def cache_folder(self, env: Mapping[str, str]) -> Path:
+        return _home(env) / "Library/Caches"
+
+    def keep_awake_commands(self) -> list[list[str]]:
+        return [["caffeinate", "-i", "-w", str(os.getpid())]]
+
+    def adopt_orphans(self) -> None:
+        """Every orphan goes to launchd."""
+
+    def signal_on_parent_death(self, number: int) -> None:
+        """The kernel has no such service."""
+
+    def open_paths(self, pid: int) -> set[str] | None:
+        return None  # psutil lists plain files only
+
+
+def _home(env: Mapping[str, str]) -> Path:
+    return Path(env.get("HOME") or Path.home())
+
+
+def _prctl(option: int, value: int) -> None:
+    if sys.platform == "linux":  # the BSDs are otherwise near enough
+        import ctypes
+
+        ctypes.CDLL(None).prctl(option, value, 0, 0, 0)
+
+
+SYSTEM: OperatingSystem = MacOS() if sys.platform == "darwin" else Linux()
