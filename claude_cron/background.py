@@ -14,6 +14,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.options import Mode
 from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run, Trigger
+from claude_cron.store.database import DatabaseError
 from claude_cron.store.job_files import JobFiles
 from claude_cron.system.reactor import Reactor, Stop
 from claude_cron.views.display import Logged
@@ -28,10 +29,19 @@ def main(base: Path, name: str) -> None:
     with closing(display), closing(process), suppress(Stop):
         process.lease.take()
         reactor.wait(channel.has_news, math.inf)
-        first = process.store.history.get(channel.take()) if channel.assigned else None
-        if first and (job := _read_job(first, process)):
-            with closing(Runner(job, process)) as runner:
-                Worker(ChannelSource(job, process, channel, first), runner, process).serve()
+        try:
+            _serve(name, channel, process)
+        except DatabaseError as error:
+            if not process.store.db.set_aside_if_damaged(error):
+                raise
+
+
+def _serve(name: str, channel: Channel, process: WorkerProcess) -> None:
+    first = process.store.history.get(channel.take()) if channel.assigned else None
+    # In a history that has just been replaced, the id may be another job's.
+    if first and first.job == name and (job := _read_job(first, process)):
+        with closing(Runner(job, process)) as runner:
+            Worker(ChannelSource(job, process, channel, first), runner, process).serve()
 
 
 def _read_job(run: Run, process: WorkerProcess) -> Job | None:

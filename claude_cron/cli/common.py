@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from claude_cron.store.store import Store
 
 COMPLETION_VARIABLE = "_CLAUDE_CRON_COMPLETE"  # through which a shell asks click
+_IF_DAMAGED = "move it away, or start the daemon or a run, which sets it aside for you"
 Style = Callable[[int, int, str], str]  # may colour a cell, given its row, column and text
 
 
@@ -76,7 +77,7 @@ class PromptCommand(click.Command):
 def open_store(base: Path) -> Iterator[Store]:
     """The store, with each run and loop whose process has died marked as cut off."""
     from claude_cron.engine.cut_off import mark_cut_off
-    from claude_cron.store.database import STORAGE_ERRORS, DatabaseError
+    from claude_cron.store.database import STORAGE_ERRORS, DatabaseError, is_damage
     from claude_cron.store.store import Store
 
     store = Store(base)
@@ -88,7 +89,8 @@ def open_store(base: Path) -> Iterator[Store]:
                 start_sender(store)
         yield store
     except (DatabaseError, PermissionError, NotADirectoryError, FileExistsError) as error:
-        raise UserError(f"cannot read {store.db.path} ({error}); check --base-dir") from None
+        remedy = _IF_DAMAGED if is_damage(error) else "check --base-dir"
+        raise UserError(f"cannot read {store.db.path} ({error}); {remedy}") from None
 
 
 def _base(ctx: click.Context, _: click.Parameter, given: str | None) -> Path:
@@ -145,6 +147,9 @@ job_option = click.option(
     "--job", metavar="NAME", shell_complete=_complete_either, help="Only this job's runs."
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON instead.")
+awake_option = click.option(
+    "--no-keep-awake", is_flag=True, help="Let the machine go to sleep when it is idle."
+)
 verbose_option = click.option("--verbose", is_flag=True, help="Tell each step, and its cause.")
 
 

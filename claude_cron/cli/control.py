@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from claude_cron.cli.common import (
+    awake_option,
     base_option,
     json_option,
     open_store,
@@ -31,8 +32,11 @@ from claude_cron.store.job_files import JobFiles
 )
 @json_option
 @verbose_option
+@awake_option
 @base_option
-def execute(name: str, dry_run: bool, as_json: bool, verbose: bool, base: Path) -> int:
+def execute(
+    name: str, dry_run: bool, as_json: bool, verbose: bool, no_keep_awake: bool, base: Path
+) -> int:
     """Run a job or a live loop now, whatever its gates, a pause or a hold say.
 
     It waits for the run, and exits as `run` does.
@@ -50,7 +54,7 @@ def execute(name: str, dry_run: bool, as_json: bool, verbose: bool, base: Path) 
         parts = foreground.dry_run(job, base)
         say(json.dumps(parts) if as_json else "\n\n".join(parts.values()))
         return 0
-    return foreground.run_once(job, base, Output(as_json, verbose))
+    return foreground.run_once(job, base, Output(as_json, verbose), not no_keep_awake)
 
 
 def _show(run: Run, as_json: bool) -> int:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from claude_cron.cli.common import Value, base_option, say
+from claude_cron.cli.common import Value, awake_option, base_option, say
 from claude_cron.model import parsers
 from claude_cron.store.base import RETENTION_DAYS
 from claude_cron.system.locks import Lock
@@ -29,19 +29,20 @@ def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
         default=lambda: click.get_current_context().find_root().params["log_retention_days"],
         help=f"How long to keep runs; 0 is for ever. Default: {RETENTION_DAYS}.",
     )
-    return parallel(retention(base_option(command)))
+    return parallel(retention(awake_option(base_option(command))))
 
 
 @click.command()
 @_daemon_options
-def start(max_parallel: int, log_retention_days: int, base: Path) -> None:
+def start(max_parallel: int, log_retention_days: int, no_keep_awake: bool, base: Path) -> None:
     """Run the jobs on their schedules, until Ctrl+C or SIGTERM."""
-    from claude_cron.engine.daemon import Daemon
+    from claude_cron.engine.daemon import Daemon, DaemonOptions
     from claude_cron.system.reactor import Reactor
     from claude_cron.views.display import Logged
 
+    options = DaemonOptions(max_parallel, log_retention_days, not no_keep_awake)
     with closing(Logged(reactor := Reactor())) as display:
-        Daemon(base, reactor, display, max_parallel, log_retention_days).serve()
+        Daemon(base, reactor, display, options).serve()
 
 
 @click.group()
@@ -52,11 +53,14 @@ def service() -> None:
 @service.command()
 @click.option("--print", "only_print", is_flag=True, help="Only show the file.")
 @_daemon_options
-def install(only_print: bool, max_parallel: int, log_retention_days: int, base: Path) -> None:
+def install(
+    only_print: bool, max_parallel: int, log_retention_days: int, no_keep_awake: bool, base: Path
+) -> None:
     """Write a user service with your present PATH, and start it."""
-    unit = _service(
-        base, f"--max-parallel={max_parallel}", f"--log-retention-days={log_retention_days}"
-    )
+    options = [f"--max-parallel={max_parallel}", f"--log-retention-days={log_retention_days}"]
+    if no_keep_awake:
+        options.append("--no-keep-awake")
+    unit = _service(base, *options)
     if only_print:
         click.echo(unit.text(), nl=False)
     else:

@@ -17,7 +17,7 @@ from claude_cron.views.display import Output
 from claude_cron.views.doctor import Checkup, Level
 
 
-def run_detached(spec: LoopSpec, base: Path, output: Output) -> int:
+def run_detached(spec: LoopSpec, base: Path, output: Output, stay_awake: bool) -> int:
     """Returns in two processes: in this one when the loop has started, and in the loop's own."""
     job = spec.job()
     try:  # nobody will be there to see the first run fail
@@ -31,7 +31,7 @@ def run_detached(spec: LoopSpec, base: Path, output: Output) -> int:
     if (pid := os.fork()) == 0:
         os.close(reader)
         os.setsid()
-        return run_loop(spec, base, output, on_ready=partial(_leave_terminal, writer))
+        return run_loop(spec, base, output, stay_awake, on_ready=partial(_leave_terminal, writer))
     os.close(writer)
     if not os.read(reader, 1):  # it has ended, and has said why
         return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])

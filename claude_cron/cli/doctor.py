@@ -14,6 +14,7 @@ from claude_cron.cli.common import base_option, complete_job, json_option, open_
 from claude_cron.cli.loops import flag_for, typed_options
 from claude_cron.cli.status import current_overview
 from claude_cron.engine.checks import JobChecker
+from claude_cron.engine.self_checker import ask_for_check
 from claude_cron.model.conflicts import refuse_conflicting_flags
 from claude_cron.model.errors import UserError
 from claude_cron.model.loop import LoopSpec
@@ -21,8 +22,8 @@ from claude_cron.model.outcome import Outcome
 from claude_cron.model.text import count, one_line
 from claude_cron.store.job_files import JobFiles
 from claude_cron.system.reactor import Stop
-from claude_cron.views.doctor import Checkup, Finding, Level
-from claude_cron.views.status import NO_DAEMON
+from claude_cron.views.doctor import Checkup, Finding, Level, daemons_view
+from claude_cron.views.status import NO_DAEMON, Overview
 from claude_cron.views.style import paint
 
 _COLOURED_AS = {Level.OK: Outcome.OK, Level.WARNING: Outcome.DENIED, Level.FAILED: Outcome.FAILED}
@@ -70,8 +71,8 @@ doctor.params[1:1] = [flag_for(key) for key in _LOOP_FLAGS]
 def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Finding, str | None]]:
     """Each finding, with the job that it is about."""
     files = [JobFiles(base).get(name)] if name else [] if loop.options else list(JobFiles(base))
-    overview, checkup, needs_daemon = current_overview(base), Checkup(base), False
-    halts = {view.name: view.why_halted for view in overview.jobs}
+    overview, checkup = current_overview(base), Checkup(base)
+    views, failing = {view.name: view for view in overview.jobs}, set[str]()
     with open_store(base) as store:
         checker = JobChecker(base, JobFiles(base), store.states.all())
     for file in files:
@@ -82,27 +83,42 @@ def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Fin
         ]
         undelivered = overview.undelivered.get(file.name, [])
         found += [Finding(Level.WARNING, "targets", line) for line in undelivered]
-        if halt := halts.get(file.name):
-            found.append(Finding(Level.WARNING, "paused", halt))
+        if (view := views.get(file.name)) and view.halt:
+            found.append(Finding(Level.WARNING, "paused", view.why_halted))
+        if view and view.stuck:
+            found.append(Finding(Level.WARNING, "stuck", view.stuck))
         if file.job and not file.job.enabled:
             advice = "`claude-cron unpause JOB` resumes it; `claude-cron doctor JOB` checks it"
             found.append(Finding(Level.WARNING, "paused", advice))
         if file.job and (file.job.enabled or name):
-            needs_daemon |= file.job.enabled
             found += checkup.examine(file.job)
+        if any(finding.level is Level.FAILED for finding in found):
+            failing.add(file.name)
         yield from ((finding, file.name) for finding in found)
     if not files:  # a loop in this folder, then, though the user may have another in mind
         for finding in checkup.examine(loop.job()):
             untrusted = finding.check == "folder" and finding.level is Level.FAILED
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
-    if overview.daemon:
+    enabled = {file.name for file in files if file.job and file.job.enabled}
+    yield from _examine_daemon(base, overview, enabled, failing)
+    for obstacle in overview.obstacles(time.time()):
+        yield Finding(Level.WARNING, "status", obstacle), None
+
+
+def _examine_daemon(
+    base: Path, overview: Overview, jobs: set[str], failing: set[str]
+) -> Iterator[tuple[Finding, str | None]]:
+    """What the daemon finds is left out for the jobs that fail here too."""
+    if overview.daemon_trouble:
+        yield Finding(Level.FAILED, "daemon", overview.daemon_trouble), None
+    elif overview.daemon:
         yield Finding(Level.OK, "daemon", f"running as process {overview.daemon}"), None
-    elif needs_daemon:
+        if to_check := jobs - failing:
+            yield from daemons_view(ask_for_check(base, overview.daemon, to_check), to_check)
+    elif jobs:
         yield Finding(Level.FAILED, "daemon", NO_DAEMON), None
     else:
         yield Finding(Level.OK, "daemon", "not running, and no job needs it"), None
-    for obstacle in overview.obstacles(time.time()):
-        yield Finding(Level.WARNING, "status", obstacle), None
 
 
 def _tell(finding: Finding, jobs: list[str]) -> None:

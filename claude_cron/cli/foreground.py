@@ -33,34 +33,42 @@ from claude_cron.views.style import interval_in_words, spending
 
 
 def run_loop(
-    spec: LoopSpec, base: Path, output: Output, on_ready: Callable[[], None] = lambda: None
+    spec: LoopSpec,
+    base: Path,
+    output: Output,
+    stay_awake: bool,
+    on_ready: Callable[[], None] = lambda: None,
 ) -> int:
     """Returns the exit status."""
     from claude_cron.engine.sources.loop import LoopSource
 
-    with _started(job := spec.job(), base, output) as (runner, process):
+    with _started(job := spec.job(), base, output, stay_awake) as (runner, process):
         source = LoopSource(job, process, spec.prompt_file)
         process.register(job, spec)
         _announce(f"{job.mode} {interval_in_words(job.every or 0)}", runner, process)
         on_ready()
+        process.awake.set_busy()
         totals = Worker(source, runner, process).serve()
         runner.close()
         halt = source.state.halt
         assert halt
-        process.recorder.note(f"{_in_words(totals)} · {halt.reason}")
+        process.recorder.note(f"{_in_words(totals, source.missed)} · {halt.reason}")
         _point_to_review(job, totals, process)
         return totals.last.outcome.exit_status if totals.last and not halt.cause.is_stop else 0
 
 
-def run_once(job: Job, base: Path, output: Output, spec: LoopSpec | None = None) -> int:
+def run_once(
+    job: Job, base: Path, output: Output, stay_awake: bool, spec: LoopSpec | None = None
+) -> int:
     """For `run`, which has a spec, and for `exec`. Returns the exit status."""
     job = replace(job, mode=Mode.RESTART)  # there is no next run to keep a Claude for
-    with _started(job, base, output) as (runner, process):
+    with _started(job, base, output, stay_awake) as (runner, process):
         if spec:
             process.register(job, spec)
         elif not Lock.of_job(base, job.name).acquire():
             raise BusyError(f"{job.name} is running; wait, or run `claude-cron stop {job.name}`")
         _announce("one run" if spec else job.name, runner, process)
+        process.awake.set_busy_soon()
         run = Run.of(job, Trigger.HAND, time.time(), event=event_of_caller(process.store))
         totals = Worker(SingleRunSource(job, process, run), runner, process).serve()
         if spec:
@@ -86,11 +94,13 @@ def dry_run(job: Job, base: Path) -> dict[str, str]:
 
 
 @contextmanager
-def _started(job: Job, base: Path, output: Output) -> Iterator[tuple[Runner, WorkerProcess]]:
+def _started(
+    job: Job, base: Path, output: Output, stay_awake: bool
+) -> Iterator[tuple[Runner, WorkerProcess]]:
     reactor = Reactor()
     with (
         closing(open_display(reactor, output, job.has_tui)) as display,
-        closing(WorkerProcess(base, job.key, reactor, display)) as process,
+        closing(WorkerProcess(base, job.key, reactor, display, stay_awake)) as process,
         closing(Runner(job, process)) as runner,
     ):
         runner.driver.open()  # so that a missing `claude` is an error, and not a failed run
@@ -109,7 +119,8 @@ def _announce(what: str, runner: Runner, process: WorkerProcess) -> None:
         env = runner.env | dict.fromkeys(job.secrets, "set")
         files = SettingsFiles.of(job, env)
         terms = [other_payer(env, files), describe_mode(job, files)]
-    process.recorder.note(" · ".join(filter(None, [what, *terms, f"in {job.workdir}"])))
+    parts = what, *terms, process.awake.describe(), f"in {job.workdir}"
+    process.recorder.note(" · ".join(filter(None, parts)))
 
 
 def _point_to_review(job: Job, totals: WorkerTotals, process: WorkerProcess) -> None:
@@ -117,8 +128,10 @@ def _point_to_review(job: Job, totals: WorkerTotals, process: WorkerProcess) -> 
         process.recorder.note(f"`claude-cron review {shlex.quote(job.name)}` shows its work")
 
 
-def _in_words(totals: WorkerTotals) -> str:
+def _in_words(totals: WorkerTotals, missed: int) -> str:
     runs = count(totals.outcomes.total(), "run")
     if totals.outcomes:
         runs += f" ({', '.join(f'{n} {outcome}' for outcome, n in totals.outcomes.items())})"
+    if missed:
+        runs += f", {missed:,} missed"
     return f"{runs} · {spending(totals.tokens, totals.cost)}"

@@ -10,7 +10,14 @@ from typing import Any
 import click
 
 from claude_cron import __version__
-from claude_cron.cli.common import PromptCommand, Value, base_option, json_option, verbose_option
+from claude_cron.cli.common import (
+    PromptCommand,
+    Value,
+    awake_option,
+    base_option,
+    json_option,
+    verbose_option,
+)
 from claude_cron.model import parsers
 from claude_cron.model.conflicts import refuse_conflicting_flags
 from claude_cron.model.errors import UserError
@@ -37,6 +44,7 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
         base: Path,
         as_json: bool,
         verbose: bool,
+        no_keep_awake: bool,
         detach: bool = False,
         **flags: Any,
     ) -> int:
@@ -45,14 +53,14 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
 
         positional = _Words(list(words), f"claude-cron {name} {example}")
         spec = _spec(name, positional, prompt_file, flags)._replace(claude_args=passed_on)
-        output = Output(as_json, verbose)
+        output, stay_awake = Output(as_json, verbose), not no_keep_awake
         if scope is Scope.RUN:
-            return run_once(spec.job(), base, output, spec)
+            return run_once(spec.job(), base, output, stay_awake, spec)
         if detach:
             from claude_cron.cli.detach import run_detached
 
-            return run_detached(spec, base, output)
-        return run_loop(spec, base, output)
+            return run_detached(spec, base, output, stay_awake)
+        return run_loop(spec, base, output, stay_awake)
 
     params: list[click.Parameter] = [
         click.Argument(["words"], nargs=-1, metavar=f"{usage} [-- CLAUDE_ARGS]"),
@@ -71,7 +79,7 @@ def _command(name: str, scope: Scope, usage: str, example: str, help: str) -> cl
     version = click.version_option(
         __version__, "-v", "--version", message="claude-cron %(version)s"
     )
-    return version(verbose_option(json_option(base_option(command))))
+    return version(verbose_option(json_option(base_option(awake_option(command)))))
 
 
 def flag_for(key: str) -> click.Option:

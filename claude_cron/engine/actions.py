@@ -6,6 +6,7 @@ from claude_cron.claude.payer import account_of
 from claude_cron.engine.limits import of_account
 from claude_cron.model import decisions as d
 from claude_cron.model.job import Job
+from claude_cron.model.outcome import Cause
 from claude_cron.model.policy import decide
 from claude_cron.model.state import Ending, JobState
 from claude_cron.notify.planning import announce
@@ -31,7 +32,10 @@ def carry_out(store: Store, job: Job, action: d.Action, now: float, owner: str) 
         case d.Enqueue(run):
             store.queue.add(run)
         case d.Skip(run, cause, reason):
-            store.queue.skip(run, cause, reason)
+            record = store.queue.skip(run, cause, reason)
+            # Telling starts a process, so it is considered only at the 1st, 2nd, 4th… such skip.
+            if cause is Cause.STUCK and record.repeats.bit_count() == 1:
+                store.deliveries.expect(record.id or 0, None)
         case d.Discard(run):
             store.history.delete(run)
         case d.Wait(run, _, delay) if delay:

@@ -6,75 +6,98 @@ import time
 from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
+from typing import NamedTuple
 
 from claude_cron.claude.payer import usual_payer
-from claude_cron.claude.trust import Trust
-from claude_cron.engine import recovery
+from claude_cron.engine import history_loss, recovery, retention
 from claude_cron.engine.ccron_process import ccron_on
 from claude_cron.engine.cut_off import mark_cut_off
 from claude_cron.engine.display import Display
 from claude_cron.engine.pool import WorkerPool
 from claude_cron.engine.scheduler import Scheduler
+from claude_cron.engine.self_checker import SelfChecker
+from claude_cron.engine.staying_awake import StayingAwake
 from claude_cron.engine.triggers.event_triggers import EventTriggers
+from claude_cron.engine.vitals import Vitals
+from claude_cron.model import decisions as d
 from claude_cron.model.errors import BusyError
 from claude_cron.model.text import count
+from claude_cron.model.times import CLOCK_SLACK, format_duration
 from claude_cron.notify.launcher import SenderLauncher
 from claude_cron.store.base import ALL_PAUSED, check_writable
 from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.holds import Holds
 from claude_cron.store.job_files import JobFiles
 from claude_cron.store.store import Store
+from claude_cron.system.clock import refresh_zone
 from claude_cron.system.file_watcher import FileWatcher
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import LONGEST_SLEEP, Reactor, Stop
 
 SETTLE = 0.1  # an editor saves in several steps
 AFTER_TROUBLE = 10
+_WATCHED = ALL_PAUSED, "config.yaml", "history.db"
+
+
+class DaemonOptions(NamedTuple):
+    max_parallel: int
+    retention_days: float
+    stay_awake: bool
 
 
 class Daemon:
     def __init__(
-        self,
-        base: Path,
-        reactor: Reactor,
-        display: Display,
-        max_parallel: int,
-        retention_days: float,
+        self, base: Path, reactor: Reactor, display: Display, options: DaemonOptions
     ) -> None:
+        reactor.on_signal(signal.SIGHUP, self._hear_sighup)  # before anybody can know of us
         check_writable(base)
         lock = Lock.of_daemon(base)
         if not lock.acquire():
             raise BusyError(f"a daemon already runs on {base} (process {lock.holder()})")
+        self._vitals = Vitals(base, display.note)
         if pid := ccron_on(base):
             raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
         store, log = Store(base), display.note
         self._base, self._reactor, self._log = base, reactor, log
         self._store, self._files = store, JobFiles(base)
         self._scheduler = Scheduler(store, log)
-        self._pool = WorkerPool(reactor, store, max_parallel)
+        self._pool = WorkerPool(reactor, store, options.max_parallel)
         self._sender = SenderLauncher(store, reactor)
-        self._retention_days = retention_days
-        self._read_files_at = self._wake_at = 0.0
+        self._checker = SelfChecker(base, reactor, log)
+        self._awake = StayingAwake(base, reactor, log, options.stay_awake)
+        self._retention_days = options.retention_days
+        self._read_files_at = self._wake_at = self._stepped_at = 0.0
         self._needs_recovery = True
+        self._has_lost_history = self._checks_all_jobs = False
 
-        self._job_watcher = FileWatcher(reactor, _is_job_file, self._files_changed, log)
+        self._job_watcher = FileWatcher(reactor, _needs_reload, self._files_changed, log)
         self._triggers = EventTriggers(store, reactor, self._wake_in, log)
 
     def serve(self) -> None:
-        self._reactor.on_signal(signal.SIGHUP, self._files_changed)
         with suppress(Stop):
             self._try_step()
-            jobs, payer = count(len(self._scheduler.jobs), "job"), usual_payer(os.environ)
-            self._log(" · ".join(filter(None, [f"running {jobs} in {self._base}", payer])))
+            if self._store.db.is_replaced:  # it was damaged
+                self._try_step()
+            running = f"running {count(len(self._scheduler.jobs), 'job')} in {self._base}"
+            parts = running, usual_payer(os.environ), self._awake.describe(only_for_runs=True)
+            self._log(" · ".join(filter(None, parts)))
             while True:
                 self._reactor.step(self._time_to_wait())
                 if self._pool.has_news or self._time_to_wait() <= 0:
                     self._try_step()
+        self._checker.stop()
         self._pool.stop()
+        self._awake.close()
+        self._vitals.stop()
         self._log(f"stopped by {self._reactor.stopped_by}")
 
     def _time_to_wait(self) -> float:
-        return min(self._wake_at, self._read_files_at) - time.time()
+        left = min(self._wake_at, self._read_files_at) - time.time()
+        return 0 if left > LONGEST_SLEEP + CLOCK_SLACK else left  # the clock has been set back
+
+    def _hear_sighup(self) -> None:
+        self._checks_all_jobs = True
+        self._files_changed()
 
     def _files_changed(self) -> None:
         self._read_files_at = min(self._read_files_at, time.time() + SETTLE)
@@ -83,14 +106,24 @@ class Daemon:
         self._wake_at = min(self._wake_at, time.time() + delay)
 
     def _try_step(self) -> None:
+        now, trouble = time.time(), ""
+        if now >= self._read_files_at:
+            self._vitals.check()
         try:
-            self._step(time.time())
+            self._step(now)
         except STORAGE_ERRORS as error:
-            self._log(f"cannot write to {self._base} ({error}); trying again shortly")
-            self._wake_at = self._read_files_at = time.time() + AFTER_TROUBLE
+            if self._store.db.set_aside_if_damaged(error):
+                self._wake_in(0)
+            else:
+                trouble = f"cannot write to {self._base} ({error})"
+                self._log(f"{trouble}; trying again shortly")
+                self._wake_at = self._read_files_at = time.time() + AFTER_TROUBLE
+        self._vitals.beat(trouble)
 
     def _step(self, now: float) -> None:
         scheduler, pool = self._scheduler, self._pool
+        self._mind_history(now)
+        self._mind_clock(now)
         ended, has_crash = pool.collect()
         scheduler.note_free(ended, now)
         if has_crash or self._needs_recovery:
@@ -109,7 +142,37 @@ class Daemon:
         ready, next_ready = scheduler.dispatch(waiting, now)
         try_again = pool.start(ready, scheduler.jobs, now)
         self._wake_at = min(scheduler.next_tick, look_again, next_ready, try_again)
+        self._awake.set_busy(pool.is_busy)
         self._sender.start()
+        self._vitals.last_run_id = self._store.history.last_id()
+
+    def _mind_history(self, now: float) -> None:
+        """Start afresh if the history is not the one that we, or the last daemon, knew."""
+        store = self._store
+        self._has_lost_history |= store.db.let_go_if_replaced()
+        if not (self._has_lost_history or self._vitals.knows_more_than(store.history.last_id())):
+            return
+        self._has_lost_history = True  # until the transaction is through
+        self._pool.forget_run_ids()
+        with store.transaction():
+            history_loss.drop_stale_state(store)
+            self._scheduler.forget_jobs()
+            self._reload(now)
+            self._scheduler.tell_all(d.HistoryLost(), now)
+            history_loss.report(store, [each.job for each in self._scheduler.jobs.values()], now)
+        self._has_lost_history, self._vitals.last_run_id = False, 0
+        self._log(history_loss.describe(store))
+
+    def _mind_clock(self, now: float) -> None:
+        latest = self._stepped_at or max(self._store.states.latest_seen(), self._vitals.earlier_at)
+        if now < latest - CLOCK_SLACK:
+            self._log(f"the clock has been set back by {format_duration(latest - now)}")
+            self._reload(now)
+            self._scheduler.tell_all(d.ClockSetBack(), now)
+        self._stepped_at = now
+        if refresh_zone():
+            self._log(f"the time zone is now {time.strftime('%Z')}")
+            self._scheduler.replan()
 
     def _reload(self, now: float) -> None:
         self._job_watcher.take()
@@ -119,15 +182,14 @@ class Daemon:
         for name, worker in self._pool.workers.items():
             if name in changed or self._files.all_paused:
                 worker.retire()
-        trust = Trust(os.environ) if changed else None
-        for name in filter(jobs.__contains__, changed):
-            if warning := trust and trust.warning(jobs[name].job):
-                self._log(f"{name}: {warning}")
         mark_cut_off(self._store)  # a loop may have been killed
-        recovery.prune(self._store, self._retention_days)
+        retention.prune(self._store, self._retention_days)
+        self._awake.read_config()
+        self._checker.check(jobs if self._checks_all_jobs else jobs.keys() & changed)
+        self._checks_all_jobs = False
         self._read_files_at = now + LONGEST_SLEEP  # a linked file changes without notice
 
 
-def _is_job_file(path: str) -> bool:
+def _needs_reload(path: str) -> bool:
     name = os.path.basename(path)
-    return name.endswith(".md") or name == ALL_PAUSED or fnmatch(name, Holds.PATTERN)
+    return name.endswith(".md") or name in _WATCHED or fnmatch(name, Holds.PATTERN)

@@ -34,7 +34,7 @@ class LimitReader:
             if job.max_usage is not None:
                 readings = readings._replace(plan_usage=self._store.plan_usage.get())
             if job.max_cost_per_day is not None:
-                cost = self._store.history.cost_since(job.key, day_around(self._now, job.zone)[0])
+                cost = self._store.history.cost_between(job.key, *day_around(self._now, job.zone))
                 readings = readings._replace(cost_today=cost + unrecorded_cost)
             if readings.total_cap is not None:
                 readings = readings._replace(total_cost_today=self._total_cost_today)
@@ -52,7 +52,7 @@ class LimitReader:
 
     @cached_property
     def _total_cost_today(self) -> float:
-        return self._store.history.total_cost_since(day_around(self._now, None)[0])
+        return self._store.history.total_cost_between(*day_around(self._now, None))
 
 
 def of_account(job: Job, holds: list[Hold]) -> list[Hold]:

@@ -7,22 +7,25 @@ import socket
 import subprocess
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from claude_cron.engine.scheduler import ScheduledJob
 from claude_cron.engine.worker_state import WorkerState, worker_command
-from claude_cron.model.decisions import Activity, Tick
+from claude_cron.model.decisions import Activity, RunUnderWay, Tick
 from claude_cron.model.job import Job
 from claude_cron.model.options import JobType
 from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run, pid_of
 from claude_cron.store import lease
 from claude_cron.store.store import Store
+from claude_cron.system.clock import Stopwatch
 from claude_cron.system.command import describe_exit
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import Reactor, StopSource
 
 MOST_SCRIPTS = 32  # at once: a thousand jobs may well share a minute
+GOOD_RUNS_COMPARED = 5
 LOOK_AGAIN = 1  # runs that other processes started tell us nothing when they end
 
 
@@ -37,12 +40,14 @@ class WorkerHandle:
             self.process = subprocess.Popen(command, stdin=theirs.fileno(), start_new_session=True)
         self.job, self.state = job, WorkerState.FREE
         self.run: Run | None = None
+        self.runs_assigned, self.since_assigned = 0, Stopwatch()
         self.is_retired = False
         reactor.on_readable(self._channel.fileno(), self._listen)
         reactor.on_exit(self.process.pid, self._exited)
 
     def assign(self, run: Run) -> None:
         self.run, self.state = run, WorkerState.RUNNING
+        self.runs_assigned, self.since_assigned = self.runs_assigned + 1, Stopwatch()
         with suppress(OSError):  # if it has just left, the run is still queued
             self._channel.sendall(b"%d\n" % (run.id or 0))
 
@@ -71,15 +76,21 @@ class WorkerPool:
         self.workers: dict[str, WorkerHandle] = {}
         self.has_news = False
 
+    @property
+    def is_busy(self) -> bool:
+        return any(worker.state is not WorkerState.FREE for worker in self.workers.values())
+
     def tick_for(self, job: Job) -> Tick:
         """A Tick that says what the job is doing."""
         worker = self.workers.get(job.name)
         if worker and worker.state in (WorkerState.WAITING, WorkerState.FIRING):
             return Tick(Activity.LOOPING)
         if worker and worker.state is WorkerState.RUNNING:
-            return Tick(Activity.RUNNING, assigned=worker.run.id if worker.run else None)
-        is_run_elsewhere = Lock.of_job(self._base, job.name).holder()
-        return Tick(Activity.RUNNING if is_run_elsewhere else Activity.IDLE)
+            assigned, slept = worker.run.id if worker.run else None, worker.since_assigned.slept
+            return Tick(Activity.RUNNING, assigned=assigned, under_way=self._under_way(job, slept))
+        if Lock.of_job(self._base, job.name).holder():
+            return Tick(Activity.RUNNING, under_way=self._under_way(job, slept=0))
+        return Tick(Activity.IDLE)
 
     def collect(self) -> tuple[list[str], bool]:
         """The jobs whose runs have ended since the last call, and whether a worker has crashed."""
@@ -88,7 +99,8 @@ class WorkerPool:
             status = worker.process.returncode
             if status is not None:
                 del self.workers[name]
-            if status and worker.run:
+            # One that leaves without even its first run would otherwise be started without end.
+            if worker.run and (status or (status == 0 and worker.runs_assigned == 1)):
                 why = f"its worker ended with {describe_exit(status)}; see the daemon's output"
                 self._store.queue.drop(worker.run, Cause.WORKER_CRASH, why)
             if worker.run and (status is not None or worker.state is WorkerState.FREE):
@@ -116,6 +128,12 @@ class WorkerPool:
             taken[job.type] += 1
         return again
 
+    def forget_run_ids(self) -> None:
+        """For a new history, in which they mean other runs. The workers leave after these."""
+        for worker in self.workers.values():
+            worker.run = worker.run and replace(worker.run, id=None)
+            worker.retire()
+
     def stop(self) -> None:
         """End every run, and wait until each is on record."""
         living = [w.process for w in self.workers.values() if w.process.returncode is None]
@@ -123,6 +141,13 @@ class WorkerPool:
         for process in living:
             os.kill(process.pid, signal.SIGINT if by_hand else signal.SIGTERM)
         self._reactor.outwait(lambda: all(p.returncode is not None for p in living), 10)
+
+    def _under_way(self, job: Job, slept: float) -> RunUnderWay | None:
+        history = self._store.history
+        if not (run := next((each for each in history.running() if each.job_key == job.key), None)):
+            return None
+        usual = history.longest_good_run(job.key, GOOD_RUNS_COMPARED)
+        return RunUnderWay(run.id or 0, run.started_at + slept, usual)
 
     def _take_news(self) -> None:
         self.has_news = True

@@ -11,9 +11,11 @@ from claude_cron.engine import recovery
 from claude_cron.engine.cut_off import mark_cut_off
 from claude_cron.engine.display import Display
 from claude_cron.engine.recorder import Recorder
+from claude_cron.engine.staying_awake import StayingAwake
 from claude_cron.model.errors import BusyError, UserError
 from claude_cron.model.job import Job
 from claude_cron.model.loop import LoopRecord, LoopSpec
+from claude_cron.model.run import Run
 from claude_cron.notify import targets
 from claude_cron.notify.launcher import SenderLauncher
 from claude_cron.store.lease import Lease
@@ -24,11 +26,15 @@ from claude_cron.system.reactor import Reactor
 
 
 class WorkerProcess:
-    def __init__(self, base: Path, job_key: str, reactor: Reactor, display: Display) -> None:
+    def __init__(
+        self, base: Path, job_key: str, reactor: Reactor, display: Display, stay_awake: bool = False
+    ) -> None:
         self.reactor, self.display = reactor, display
         self.store, self.lease = Store(base), Lease(base, job_key)
         self.sender = SenderLauncher(self.store, reactor)
         self.recorder = Recorder(self.store, display, self.sender)
+        self.awake = StayingAwake(base, reactor, self.recorder.note, stay_awake)
+        self._spec: LoopSpec | None = None  # once it has registered
 
     def open(self) -> None:
         """Take the lease, and clear up after dead processes, as the daemon does for its workers."""
@@ -41,6 +47,7 @@ class WorkerProcess:
 
     def register(self, job: Job, spec: LoopSpec) -> None:
         """Let other commands find this loop or single run. Raises if the loop runs already."""
+        self._spec = spec
         store, interval = self.store, spec.options.get("every")
         loop = LoopRecord(self.lease.owner, job.key, job.name, job.workdir, interval, time.time())
         with self.recorder.storing(), store.transaction():
@@ -58,6 +65,16 @@ class WorkerProcess:
             store.loops.add(loop, spec.redacted(self.recorder.redact.only_if_found))
             store.alerts.note_targets(job.key, self.recorder.recipients(job))
 
+    def rejoin_history(self, job: Job, run: Run | None = None) -> None:
+        """If history.db has been deleted or replaced, go on in the one that is there now."""
+        with self.recorder.storing():
+            if self.store.db.let_go_if_replaced():
+                self.display.note(f"{self.store.db.path} is a new one; going on in that")
+                self.recorder.record_again(run, job)
+                if self._spec and not self.store.loops.get(self.lease.owner):
+                    with suppress(BusyError):
+                        self.register(job, self._spec)
+
     def await_delivery(self, job: Job) -> None:
         with self.recorder.storing(), suppress(UserError):
             if targets.of_job(job, self.store.base):
@@ -65,6 +82,7 @@ class WorkerProcess:
                 self.sender.await_first_attempts()
 
     def close(self) -> None:
+        self.awake.close()
         with self.recorder.storing():
             self.recorder.save_ended()
         with self.recorder.storing():

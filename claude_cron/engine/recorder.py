@@ -43,10 +43,13 @@ class Recorder:
         try:
             yield
         except STORAGE_ERRORS as error:
+            problem = str(error)
+            if self._store.db.set_aside_if_damaged(error):
+                problem = f"it is damaged, and was moved to {self._store.db.damaged_folder}"
             if not self._has_complained:
                 self._has_complained = True
                 self._display.note(
-                    f"cannot write to {self._store.base} ({error}); going on without"
+                    f"cannot write to {self._store.base} ({problem}); going on without"
                 )
 
     def hide(self, secrets: Iterable[str]) -> None:
@@ -110,6 +113,14 @@ class Recorder:
             self._sender.start()
         self._run = None
         self.trace(f"skipped: {run.reason}")
+
+    def record_again(self, run: Run | None, job: Job) -> None:
+        """The history is a new one, in which our runs have no rows yet."""
+        for each in filter(None, [*self._unsaved, run]):
+            each.id = None
+        if run and run is self._run:
+            self._store.history.save(run)
+            self._store.deliveries.expect(run.id or 0, self.recipients(job))
 
     def save_ended(self) -> None:
         while self._unsaved:

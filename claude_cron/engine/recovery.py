@@ -1,9 +1,8 @@
-"""Clearing up after a claude-cron that was killed, and forgetting what is old."""
+"""Clearing up after a claude-cron that was killed."""
 
 import glob
 import os
 import shutil
-import time
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +11,8 @@ from claude_cron.model.errors import UserError
 from claude_cron.model.redaction import Redactor
 from claude_cron.notify.targets import job_on_file
 from claude_cron.store import lease
-from claude_cron.store.base import RETENTION_DAYS
 from claude_cron.store.secrets import read_secrets, sensitive_values
-from claude_cron.store.store import Store
 from claude_cron.store.transcripts import Transcripts
-from claude_cron.system.files import write_atomically
 from claude_cron.system.processes import end_marked
 from claude_cron.system.reactor import Reactor
 
@@ -47,23 +43,3 @@ def put_away(base: Path, transcript: Path, sent: Set[int] | None, redact: Redact
     if not is_users(transcript, sent):
         redact_transcript(transcript, redact)
         Transcripts(base).put_away(transcript)
-
-
-def prune(store: Store, days: float | None = None) -> None:
-    """Drop what is past the retention period, at most once an hour. Zero days keeps it all.
-
-    The period that the daemon was given is kept on file, so that no other command cuts it short.
-    """
-    stamp, stored, is_due = store.base / ".retention", float(RETENTION_DAYS), True
-    is_ours = not stamp.exists()
-    with suppress(OSError, ValueError):
-        stored, is_ours = float(stamp.read_text()), True
-        is_due = not 0 <= time.time() - stamp.stat().st_mtime < 3600
-    days = stored if days is None else days
-    if is_due or days != stored:
-        if is_ours:
-            write_atomically(stamp, b"%f" % days)
-        if days:
-            # Transcripts first: the history is what shows that older ones are ours.
-            Transcripts(store.base).prune(before := time.time() - days * 86400)
-            store.prune(before)

@@ -256,7 +256,7 @@ class Runner:
         return ""
 
     def _own_processes(self) -> set[int | None]:
-        return {self.driver.status.pid, *self._process.sender.pids}
+        return {self.driver.status.pid, self._process.awake.pid, *self._process.sender.pids}
 
     def _probe(self, command: str, context: RunContext) -> gates.ProbeChange:
         previous = ProbeOutput()

@@ -61,6 +61,17 @@ class Scheduler:
         if due := [name for name, each in self.jobs.items() if each.next_tick <= now]:
             self._tell_each(due, lambda job: tick_for(job)._replace(paused=self._why_paused()), now)
 
+    def tell_all(self, event: d.JobEvent, now: float) -> None:
+        self._tell_each(list(self.jobs), lambda job: event, now)
+
+    def forget_jobs(self) -> None:
+        """Have the next reload take them all as new."""
+        self._stamps, self.jobs = None, {}
+
+    def replan(self) -> None:
+        """Have the next tick work out each job's times anew, as for another time zone."""
+        self.jobs = {name: each._replace(next_tick=0) for name, each in self.jobs.items()}
+
     def note_free(self, names: list[str], now: float) -> None:
         """These jobs' workers have done their runs."""
         if known := [name for name in names if name in self.jobs]:
@@ -136,9 +147,8 @@ class Scheduler:
         decision = apply(self._store, job, event, now)
         if not decision.state.is_loaded:  # `rm` has cleared it, and the file is back already
             return apply(self._store, job, d.Loaded(scheduled.digest), now)
-        skips = (action for action in decision.actions if isinstance(action, d.Skip))
-        if missed := sum(skip.run.repeats for skip in skips if skip.cause is Cause.DOWNTIME):
-            self._log(f"{job.name}: missed {missed} of its times")
+        if decision.missed:
+            self._log(f"{job.name}: missed {decision.missed} of its times")
         if halt := decision.announced:
             self._log(f"{job.name}: {why_paused(halt.reason, job.name)}")
         return decision

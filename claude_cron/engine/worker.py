@@ -20,9 +20,12 @@ from claude_cron.model.errors import BrokenCheckError, ProbeError, UnsavedError,
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.run import Run
 from claude_cron.model.state import EndCause
+from claude_cron.model.times import format_duration
 from claude_cron.store.database import STORAGE_ERRORS
+from claude_cron.system.clock import Stopwatch, refresh_zone
 from claude_cron.system.reactor import Stop
 
+SLEEP_WORTH_TELLING = 60
 _CAUSES: dict[type, Cause] = {
     ProbeError: Cause.PROBE,
     BrokenCheckError: Cause.BROKEN_CHECK,
@@ -52,6 +55,7 @@ class Worker:
     def __init__(self, source: RunSource, runner: Runner, process: WorkerProcess) -> None:
         self._source, self._runner, self._process = source, runner, process
         self._recorder, self._totals = process.recorder, WorkerTotals()
+        self._stopwatch = Stopwatch()  # of the current run
 
     def serve(self) -> WorkerTotals:
         try:
@@ -67,6 +71,8 @@ class Worker:
     def _do_run(self, run: Run) -> None:
         """Do the run, or skip it, and record that. Stop passes through, once that is done."""
         source, runner = self._source, self._runner
+        self._stopwatch = Stopwatch()
+        refresh_zone()
         claim = source.tell(d.Claimed(run))
         if not claim.has(d.Start):
             return
@@ -127,11 +133,15 @@ class Worker:
         if verdict.outcome is Outcome.SKIPPED:
             runner.driver.suspend_inner_loop()
             runner.sweep()
+            self._process.rejoin_history(job, run)
             self._recorder.skip(run, verdict, job)
             return d.RunEnded(run, verdict, progress=runner.progress)
 
         self._recorder.begin(run, job)  # in case it has failed before its start
+        if (slept := self._stopwatch.slept) > SLEEP_WORTH_TELLING:
+            run.warn(f"the machine was asleep for {format_duration(slept)} of this run")
         verdict = runner.wind_up(run, verdict)
+        self._process.rejoin_history(job, run)
         is_signed_out = verdict.outcome is Outcome.AUTH
         hold = LimitReader(self._process.store, now).read(job).hold if is_signed_out else None
         event = d.RunEnded(run, verdict, hold, runner.driver.status.lost_loop, runner.progress)

@@ -29,6 +29,7 @@ from claude_cron.model.times import iso
 from claude_cron.store.history import History, RunCounts
 from claude_cron.store.job_files import JobFile, JobFiles
 from claude_cron.store.store import Store
+from claude_cron.system.clock import refresh_zone
 from claude_cron.system.locks import Lock
 
 _NO_DAEMON = (
@@ -67,6 +68,12 @@ class Manager:
                 raise UserError(
                     f"this is a run of {name}, which cannot manage jobs unless {needed}"
                 )
+
+    def refresh(self) -> None:
+        """A server can outlast the history file and the time zone that it started with."""
+        self.store.db.let_go_if_replaced()
+        if refresh_zone():
+            self._due.clear()
 
     def add(self, task: Task) -> str:
         file, notes = self.catalog.add(task)

@@ -49,6 +49,7 @@ def build(base: Path, allow_privileged: bool) -> MCPServer:
             async def call(**arguments: Any) -> str:  # a plain function would get a new thread
                 try:
                     manager.check_caller()
+                    manager.refresh()
                     return function(**arguments)
                 except (UserError, OSError, sqlite3.Error) as error:
                     raise ToolError(str(error)) from None

@@ -23,12 +23,29 @@ class Loaded(NamedTuple):
     digest: int = 0
 
 
+class RunUnderWay(NamedTuple):
+    id: int
+    started_at: float
+    usual_duration: float  # the longest of its job's last good runs
+
+
 class Tick(NamedTuple):
     """Time has passed."""
 
     activity: Activity = Activity.IDLE
     paused: str = ""  # why the user wants no runs just now
     assigned: int | None = None  # the id of a queued run that a worker is about to claim
+    under_way: RunUnderWay | None = None
+    # A loop gets no ticks while it works or is held, so the times up to here were not missed.
+    excused_until: float = 0
+
+
+class ClockSetBack(NamedTuple):
+    """The clock was ahead, so what was noted by it lies in the future."""
+
+
+class HistoryLost(NamedTuple):
+    """The job has just been loaded into a history that lacks its earlier runs."""
 
 
 class Triggered(NamedTuple):
@@ -91,6 +108,8 @@ class Interrupted(NamedTuple):
 JobEvent = (
     Loaded
     | Tick
+    | ClockSetBack
+    | HistoryLost
     | Triggered
     | Dispatch
     | Claimed
@@ -172,6 +191,12 @@ class Decision(NamedTuple):
     def announced(self) -> Halt | None:
         """The halt that begins with this decision."""
         return next((each.halt for each in self.actions if isinstance(each, Announce)), None)
+
+    @property
+    def missed(self) -> int:
+        """How many due times it records as having passed unseen."""
+        skips = (each for each in self.actions if isinstance(each, Skip))
+        return sum(skip.run.repeats for skip in skips if skip.cause is Cause.DOWNTIME)
 
     def has(self, kind: type[Action]) -> bool:
         return any(isinstance(action, kind) for action in self.actions)

@@ -32,6 +32,7 @@ class Job:
     prompt: str
     loop_id: str = ""  # empty for a job file
     attended: bool = False  # a person has just started it, so it fails where it would wait for one
+    script_may_stall: bool = True  # silence ends a script only if `stall_timeout` is stated
 
     # What
     name: str = option("", parsers.text("NAME"), "What to call it in the history.", Scope.COMMANDS)
@@ -201,7 +202,10 @@ class Job:
         "End a run in mid-turn once Claude Code's cost estimate reaches this.",
     )
     stall_timeout: float = option(
-        1800, parsers.INTERVAL, "End a Claude that makes no progress this long. Default: 30m."
+        1800,
+        parsers.INTERVAL,
+        "End a Claude that makes no progress this long, or a script that prints nothing. "
+        "Default: 30m, but no limit for a script.",
     )
     idle_seconds: float = file_field(
         5, parsers.INTERVAL, "With no better signal, a screen this still ends a turn. Default: 5s."

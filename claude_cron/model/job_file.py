@@ -66,6 +66,7 @@ def read_job(name: str, text: str) -> Reading:
         if job.hook:  # the job has named no folder to keep to
             job.hook = job.hook._replace(anywhere=True)
     is_continuous = job.mode is not Mode.RESTART or job.every == 0
+    job.script_may_stall = "stall_timeout" not in values
     job.queue = values.get("queue", is_continuous)
     job.run_at_once = values.get("run_at_once", is_continuous)
     if job.type is JobType.SHELL and not values.keys() & {"schedule", "every", "max_failures"}:

@@ -123,6 +123,7 @@ class Cause(StrEnum):
     WINDOW = "window", Outcome.SKIPPED
     HELD = "held", Outcome.SKIPPED
     OVERLAP = "overlap", Outcome.SKIPPED
+    STUCK = "stuck", Outcome.SKIPPED
     PAUSED = "paused", Outcome.SKIPPED
     CANCELLED = "cancelled", Outcome.SKIPPED
     CYCLE = "cycle", Outcome.SKIPPED
@@ -131,6 +132,7 @@ class Cause(StrEnum):
     WAITED_TOO_LONG = "waited_too_long", Outcome.MISSED
     BROKEN_FILE = "broken_file", Outcome.MISSED
     WORKER_CRASH = "worker_crash", Outcome.MISSED
+    HISTORY_LOST = "history_lost", Outcome.MISSED
 
 
 class Verdict(NamedTuple):

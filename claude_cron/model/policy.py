@@ -8,6 +8,9 @@ are missed. A job has at most one timed run queued, and a newer time takes its p
 comes during a run is skipped, unless the job has `queue`. With `every: 0` a run's end queues the
 next run.
 
+Clocks. When the clock is set back, a job carries on from the new time at once. Only a fixed time
+that it has just dealt with is not repeated.
+
 Outcomes. `MEANINGS` says what each one counts as. A run by hand is only a trial for a job file,
 and counts as nothing.
 
@@ -41,16 +44,20 @@ from claude_cron.model.limits import PLAN_IS_FULL, Hold, LimitReadings, day_arou
 from claude_cron.model.options import Backoff, JobType, Mode
 from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
 from claude_cron.model.run import ON_TIME, Run, Trigger
-from claude_cron.model.schedule import grouped, times_between
+from claude_cron.model.schedule import Every, grouped, times_between
 from claude_cron.model.state import EndCause, Halt, JobState
+from claude_cron.model.stuck import why_stuck
 from claude_cron.model.text import count
-from claude_cron.model.times import format_duration, parse_moment
+from claude_cron.model.times import format_duration, is_relative, parse_moment
 
 RESET_MARGIN = 2  # our clock and the server's are not quite the same
 SIGN_IN_RETRY = 300  # signed out, an attempt reaches no server
 SHORTEST_QUEUE_TIMEOUT = 3600  # how long a timed run may wait, if `catch_up` allows less
 MAX_IDLE_BACK_TO_BACK = 3
+LARGEST_CORRECTION = 3 * 3600  # a clock that goes back further was plainly wrong
 STILL_RUNNING = "the run before was still going"
+_DOWN = "the daemon was not running, the machine was asleep, or the disk was full"
+_LOOP_DOWN = "the machine was asleep, the loop was suspended, or its Claude was otherwise busy"
 _NEEDS_PERSON = Cause.BROKEN_CHECK, Cause.UNSAVED
 _TIMING = "schedule", "every", "start", "at", "timezone", "enabled"
 
@@ -77,6 +84,7 @@ MEANINGS = {
 _EXCEPTIONS = {
     Cause.OUTAGE: Meaning(is_run=True, is_setback=True),  # it passes by itself
     Cause.DISK_FULL: Meaning(is_run=True, is_setback=True),
+    Cause.PROBE: Meaning(is_setback=True),  # it has cost nothing, so the job keeps trying
     Cause.SIGNAL: Meaning(),  # a reboot does not use up a run
     Cause.UNCHANGED: Meaning(is_success=True),
 }
@@ -98,6 +106,10 @@ def decide(job: Job, state: JobState, event: d.JobEvent, now: float) -> Decision
             return _loaded(job, state, event.digest, now)
         case d.Tick():
             return _tick(job, state, event, now)
+        case d.ClockSetBack():
+            return _clock_set_back(job, state, now)
+        case d.HistoryLost():
+            return _history_lost(job, state)
         case d.Triggered():
             return _triggered(job, state, event.run, now)
         case d.Dispatch():
@@ -268,6 +280,8 @@ def _tick(job: Job, state: JobState, tick: d.Tick, now: float) -> Decision:
     if job.enabled and job.timetable and state.is_loaded and not state.is_finished:
         times = times_between(job.timetable, state.anchor, state.seen, min(now, end))
         actions = _pass_times(job, state, tick, times, now)
+        if stuck := why_stuck(job, state.anchor, tick.under_way, now):
+            actions = _blame_stuck_run(job, actions, times, stuck)
     state, actions = _with_queue_after(state._replace(seen=max(now, state.seen)), actions)
     if now > end and tick.activity is Activity.IDLE:
         return _halt(state, _until(job), actions)
@@ -281,28 +295,72 @@ def _pass_times(
     if job.every == 0:  # it has no times to miss
         is_due = times and not (paused or state.queue) and tick.activity is Activity.IDLE
         return _queue_time(job, state, now, now) if is_due else []
-
-    def skip(times: list[float], cause: Cause, reason: str) -> list[Action]:
-        runs = (_timed_run(job, due, due, repeats) for due, repeats in grouped(times))
-        return [d.Skip(run, cause, reason) for run in runs]
-
     if paused:
-        return skip(times, Cause.PAUSED, f"paused: {paused}")
-    why = "the daemon was not running, the machine was asleep, or the disk was full"
+        return _skip(job, times, Cause.PAUSED, f"paused: {paused}")
+
+    def miss(times: list[float], more: str) -> list[Action]:
+        unexcused = [due for due in times if due > tick.excused_until]
+        return _skip(job, unexcused, Cause.DOWNTIME, (_LOOP_DOWN if job.is_loop else _DOWN) + more)
+
     if times and now > deadline(job, state) + ON_TIME:
-        return skip(times, Cause.DOWNTIME, f"{why}, and {job.spell('until')} has passed")
+        return miss(times, f", and {job.spell('until')} has passed")
     if times and now - times[-1] > max(job.catch_up, ON_TIME):
         limit = format_duration(job.catch_up) if job.catch_up else "off"
-        return skip(times, Cause.DOWNTIME, f"{why}, and `catch_up` is {limit}")
-    missed = skip(times[:-1], Cause.DOWNTIME, f"{why}; only the latest time is caught up")
+        return miss(times, f", and `catch_up` is {limit}")
+    missed = miss(times[:-1], "; only the latest time is caught up")
     is_running = tick.activity is Activity.RUNNING
     if not times or (is_running and job.from_end):  # then its interval has not begun
         return missed
     if is_running and not job.queue:
-        return missed + skip(times[-1:], Cause.OVERLAP, STILL_RUNNING)
+        return missed + _skip(job, times[-1:], Cause.OVERLAP, STILL_RUNNING)
     # If each time took the place of a run that is on its way, a slow start would never end.
     unassigned = tuple(run for run in state.queue if not run.id or run.id != tick.assigned)
     return missed + _queue_time(job, state._replace(queue=unassigned), times[-1], now)
+
+
+def _skip(job: Job, times: list[float], cause: Cause, reason: str) -> list[Action]:
+    runs = (_timed_run(job, due, due, repeats) for due, repeats in grouped(times))
+    return [d.Skip(run, cause, reason) for run in runs]
+
+
+def _blame_stuck_run(job: Job, actions: list[Action], times: list[float], why: str) -> list[Action]:
+    """Put the skips down to that run. A job whose times wait for a run's end gets one too."""
+    return [
+        d.Skip(action.run, Cause.STUCK, why)
+        if isinstance(action, d.Skip) and action.cause is Cause.OVERLAP
+        else action
+        for action in actions or _skip(job, times[-1:], Cause.OVERLAP, STILL_RUNNING)
+    ]
+
+
+def _clock_set_back(job: Job, state: JobState, now: float) -> Decision:
+    seen = state.seen if _would_repeat_fixed_time(job, state, now) else min(state.seen, now)
+    state = state._replace(
+        seen=seen, anchor=min(state.anchor, now), since=min(state.since, now), not_before=0
+    )
+    if state.halt and state.halt.cause is EndCause.UNTIL and not _is_out_of_time(job, state, now):
+        state = state._replace(halt=None)
+    early = [run for run in state.queue if run.started_at > now]
+    return _with_queue_after(state, [d.Enqueue(replace(run, started_at=now), run) for run in early])
+
+
+def _would_repeat_fixed_time(job: Job, state: JobState, now: float) -> bool:
+    if job.at:
+        return bool(state.runs or state.queue)
+    if job.timetable is None or isinstance(job.timetable, Every):
+        return False
+    is_slight = state.seen - now <= LARGEST_CORRECTION
+    return is_slight and len(times_between(job.timetable, state.anchor, now, state.seen)) == 1
+
+
+def _history_lost(job: Job, state: JobState) -> Decision:
+    """A limit that counts from a start that is no longer known may have been reached long ago."""
+    limits = [key for key in ("max_cost", "max_runs") if getattr(job, key) is not None]
+    limits += [key for key in ("until", "at") if (text := getattr(job, key)) and is_relative(text)]
+    if not limits:
+        return Decision(state, [])
+    reason = f"the history was lost, and with it the count for {job.spell(limits[0])}"
+    return _halt(state, Halt(EndCause.NEEDS_PERSON, reason))
 
 
 def _timed_run(job: Job, due: float | None, start: float, repeats: int = 1) -> Run:

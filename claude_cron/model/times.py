@@ -9,6 +9,7 @@ _NUMBER = r"(?:\d+(?:\.\d+)?|\.\d+)"
 _PART = re.compile(rf"({_NUMBER})\s*([a-zµ]+)(?:,|\s|and\b)*", re.IGNORECASE)
 _CLOCK = re.compile(r"(\d{1,2})(?::(\d\d))?(?::(\d\d))?\s*([ap]m)?", re.IGNORECASE)
 _MAX_SECONDS = 10 * 365 * 86400
+CLOCK_SLACK = 5  # seconds by which a time that was noted earlier may lie ahead, with no jump
 
 
 @lru_cache
@@ -78,6 +79,11 @@ def parse_moment(text: str, now: float, zone: tzinfo | None = None) -> float:
     if not 1970 <= moment.year < 3000:
         raise ValueError(f"{text!r} is not in the years 1970 to 2999")
     return moment.replace(tzinfo=moment.tzinfo or zone).timestamp()
+
+
+def is_relative(text: str) -> bool:
+    """Whether the moment depends on when it is counted from, as `06:30` and `8h` do."""
+    return parse_moment(text, 86400) != parse_moment(text, 7 * 86400)
 
 
 def format_duration(seconds: float) -> str:

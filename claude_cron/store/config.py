@@ -1,6 +1,7 @@
 """config.yaml, which holds the settings for all jobs and loops."""
 
 import re
+from enum import StrEnum, auto
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +12,16 @@ from claude_cron.model.target import Target, parse_targets
 from claude_cron.model.text import MAX_FILE_BYTES, decode
 
 
+class AwakeWhen(StrEnum):
+    RUNS = auto()  # and for all of a loop's life
+    ALWAYS = auto()
+    NEVER = auto()
+
+
 class Config(NamedTuple):
     notify: tuple[Target, ...] = ()
     max_total_cost_per_day: float | None = None
+    keep_awake: AwakeWhen = AwakeWhen.RUNS
 
 
 def read_config(base: Path) -> Config:
@@ -56,8 +64,10 @@ def _parse(content: bytes, path: Path) -> Config:
                 values[key] = parse_targets(entry.value or [])
             elif key == "max_total_cost_per_day":
                 values[key] = None if entry.value is None else parsers.DOLLARS.parse(entry.value)
+            elif key == "keep_awake":
+                values[key] = parsers.choice(*AwakeWhen).parse(entry.value or AwakeWhen.RUNS)
             else:
-                known = " and ".join(f"`{name}`" for name in Config._fields)
+                known = ", ".join(f"`{name}`" for name in Config._fields)
                 raise ValueError(f"has `{entry.key}`, but its settings are {known}")
     except front_matter.LineError as error:
         raise UserError(f"{path}:{error.line - 1}: {error}") from None

@@ -145,6 +145,10 @@ class History(Queries):
                    UNION ALL SELECT id FROM runs WHERE outcome = 'running')"""
         return int(self._db.value(query))
 
+    def last_id(self) -> int:
+        """The highest that has ever been given out."""
+        return int(self._db.value("SELECT seq FROM sqlite_sequence WHERE name = 'runs'") or 0)
+
     def keys_with_ended_runs(self, from_id: int) -> set[str]:
         query = "SELECT job_key FROM runs WHERE id >= ? AND outcome NOT IN ('queued', 'running')"
         return set(self._db.column(query, from_id))
@@ -170,18 +174,19 @@ class History(Queries):
         )
         return ((run_id, json.loads(tools)) for run_id, tools in rows)
 
-    def cost_since(self, key: str, moment: float) -> float:
+    def cost_between(self, key: str, start: float, end: float) -> float:
         """What the job's runs have cost, of those that are over."""
         query = """SELECT total(cost_usd) FROM runs INDEXED BY runs_by_time
-                   WHERE started_at >= ? AND job_key = ? AND outcome != 'running'"""
-        return float(self._db.value(query, moment, key))
+                   WHERE started_at >= ? AND started_at < ?
+                   AND job_key = ? AND outcome != 'running'"""
+        return float(self._db.value(query, start, end, key))
 
-    def total_cost_since(self, moment: float) -> float:
+    def total_cost_between(self, start: float, end: float) -> float:
         """What all runs have cost, with those that are under way."""
-        query = """SELECT total(cost_usd) FROM runs WHERE started_at >= ?1
+        query = """SELECT total(cost_usd) FROM runs WHERE started_at >= ?1 AND started_at < ?2
                    UNION ALL SELECT total(cost_usd) FROM runs
                    WHERE outcome = 'running' AND +started_at < ?1"""
-        return float(sum(self._db.column(query, moment)))
+        return float(sum(self._db.column(query, start, end)))
 
     def unfinished(self) -> list[tuple[str, str]]:
         """The job key and the owner of each run that is under way, or was when its owner died."""
@@ -196,6 +201,11 @@ class History(Queries):
 
     def running(self) -> Iterator[Run]:
         return self.select("WHERE outcome = 'running'")
+
+    def longest_good_run(self, key: str, among_last: int) -> float:
+        query = """SELECT max(duration_s) FROM (SELECT duration_s FROM runs
+                   WHERE job_key = ? AND outcome = 'ok' ORDER BY id DESC LIMIT ?)"""
+        return float(self._db.value(query, key, among_last) or 0)
 
     def mark_cut_off(self, owner: str) -> None:
         statement = """UPDATE runs SET outcome = 'failed', cause = ?, reason = ?, duration_s =

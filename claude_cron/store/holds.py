@@ -8,6 +8,7 @@ from pathlib import Path
 from zlib import crc32
 
 from claude_cron.model.limits import Hold
+from claude_cron.model.times import CLOCK_SLACK
 from claude_cron.system.files import write_atomically
 
 
@@ -42,5 +43,7 @@ class Holds:
 def _in_force(path: Path) -> Hold | None:
     with suppress(OSError, ValueError, TypeError):
         hold = Hold(**json.loads(path.read_bytes()))
+        if path.stat().st_mtime > time.time() + CLOCK_SLACK:  # it was set by a clock that was ahead
+            hold = hold._replace(until=hold.resets_at or 0)  # that one is the server's
         return hold if hold.until > time.time() else None
     return None

@@ -24,6 +24,12 @@ class JobStates(Queries):
     def halted(self) -> set[str]:
         return set(self._db.column("SELECT job_key FROM jobs WHERE halt_cause IS NOT NULL"))
 
+    def latest_seen(self) -> float:
+        return float(self._db.value("SELECT max(seen) FROM jobs") or 0)
+
+    def clear(self) -> None:
+        self._db.execute("DELETE FROM jobs")
+
     def save(self, key: str, state: JobState) -> None:
         values = key, *(getattr(state, name) for name in _PLAIN), *(state.halt or (None, None))
         self._db.execute(f"REPLACE INTO jobs ({_COLUMNS}) VALUES ({marks(len(values))})", *values)

@@ -21,6 +21,7 @@ from claude_cron.model.options import DriverName, JobType
 from claude_cron.model.text import count
 from claude_cron.notify import targets
 from claude_cron.store.secrets import read_secrets
+from claude_cron.store.self_checks import SelfCheck
 from claude_cron.system.command import Shell
 from claude_cron.system.reactor import Reactor
 
@@ -48,6 +49,18 @@ def _managed(job: Job, settings: Settings) -> Iterator[Finding]:
     if job.has_run_tools and managed.filters_our_server(policy):
         loss = "its runs start late, and have no tools for memory and a summary"
         yield Finding(Level.WARNING, "managed", f"our MCP server is not allowed, so {loss}")
+
+
+def daemons_view(check: SelfCheck | None, jobs: set[str]) -> Iterator[tuple[Finding, str | None]]:
+    """What the daemon's own check has found for these jobs, each with the job that it is about."""
+    found = [each for each in check.obstacles if each.job in jobs] if check else []
+    yield from ((Finding(Level.FAILED, "daemon", each.text), each.job) for each in found)
+    if not (check and check.is_complete):
+        problem = "it could not finish checking the jobs' folders and sign-in; see its output"
+        yield Finding(Level.WARNING, "daemon", problem), None
+    elif not found:
+        text = "it can read the jobs' folders, and is signed in where they need that"
+        yield Finding(Level.OK, "daemon", text), None
 
 
 class Checkup:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from claude_cron.engine.checks import JobChecker
+from claude_cron.engine.vitals import daemon_trouble
 from claude_cron.model import policy
 from claude_cron.model.job import Job
 from claude_cron.model.limits import Hold
@@ -56,6 +57,7 @@ class JobView(NamedTuple):
     next_at: float | None = None
     halt: Halt | None = None
     loop: LoopRecord | None = None
+    stuck: str = ""  # says so, if its run seems to hang
 
     @property
     def failures(self) -> int:
@@ -88,6 +90,7 @@ class Overview(NamedTuple):
     loops: list[JobView]
     ended_loops: list[Ending]
     daemon: int | None
+    daemon_trouble: str | None
     hold: Hold | None
     all_paused: bool
     undelivered: dict[str, list[str]]  # by job or loop, which may be gone by now
@@ -109,11 +112,16 @@ class Overview(NamedTuple):
         found = [problem for view in self.jobs + self.loops for problem in view.problems]
         found += [line for lines in self.undelivered.values() for line in lines]
         found += self.obstacles(now)
+        found += filter(None, [self.daemon_trouble])
         return [*found, NO_DAEMON] if self.jobs and not self.daemon else found
 
     def as_json(self) -> dict[str, Any]:
         return {
-            "daemon": {"running": bool(self.daemon), "pid": self.daemon},
+            "daemon": {
+                "running": bool(self.daemon),
+                "pid": self.daemon,
+                "problem": self.daemon_trouble,
+            },
             "hold": self.hold and self.hold.as_json(),
             "all_paused": self.all_paused,
             "jobs": [job.as_json() for job in self.jobs],
@@ -127,11 +135,13 @@ def read_overview(store: Store, now: float) -> Overview:
     all_paused, loops = JobFiles(store.base).all_paused, store.loops.running()
     live = {loop.key for loop in loops if loop.interval is not None}
     endings = {each.job_key: each for each in store.endings.since(now - ENDED_SHOWN_FOR, ALL_RUNS)}
+    daemon = Lock.of_daemon(store.base).holder()
     return Overview(
         jobs=_job_views(store, all_paused, now),
         loops=[_loop_view(store, loop, all_paused) for loop in loops],
         ended_loops=[each for key, each in endings.items() if each.is_of_loop and key not in live],
-        daemon=Lock.of_daemon(store.base).holder(),
+        daemon=daemon,
+        daemon_trouble=daemon_trouble(store.base, daemon) if daemon else None,
         hold=next(iter(Holds(store.base).in_force()), None),
         all_paused=all_paused,
         undelivered=_undelivered(store),
@@ -157,7 +167,9 @@ def _job_views(store: Store, all_paused: bool, now: float) -> list[JobView]:
         if why := queued.get(job.key):
             view.problems.append(f"{job.name} is queued: {why}")
         for run in store.history.latest(1, RunFilter(key=job.key)):
-            if run.cause in (Cause.BROKEN_GATE, Cause.CYCLE):
+            if run.cause is Cause.STUCK and view.state is ShownState.RUNNING:
+                view = view._replace(stuck=run.reason)
+            if view.stuck or run.cause in (Cause.BROKEN_GATE, Cause.CYCLE):
                 view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     return views

@@ -44,7 +44,7 @@ def test_second_daemon_is_refused(cron):
     second = cron("start")
     assert second.status == 1
     assert f"process {first.process.pid}" in second.err
-    assert status(cron)["daemon"] == {"running": True, "pid": first.process.pid}
+    assert status(cron)["daemon"] == {"running": True, "pid": first.process.pid, "problem": None}
 
 
 def test_ccron_on_the_same_folder_is_noticed(cron, home):

@@ -29,7 +29,7 @@ class Night:
         self._causes = chain(causes, repeat(Cause.FINISHED))
         self._work_done = chain(work, repeat(d.Progress()))
         self._duration, self._cost, self._goal_after = duration, cost, goal_after
-        self.hold, self.paused = None, ""
+        self.hold, self.paused, self._busy_until = None, "", 0
         self.runs, self.actions, self.goal_checks = [], [], 0
         self.tell(d.Loaded(1))
 
@@ -57,7 +57,7 @@ class Night:
     def play(self, seconds):
         end = self.now + seconds
         while self.now < end:
-            self.tell(d.Tick(d.Activity.IDLE, self.paused))
+            self.tell(d.Tick(d.Activity.IDLE, self.paused, excused_until=self._busy_until))
             if self.hold and self.hold.until <= self.now:
                 self.hold = None
             actions = self.tell(d.Dispatch(LimitReadings(self.hold), self.paused)).actions
@@ -86,6 +86,7 @@ class Night:
         if self.tell(ended).has(d.CheckGoal) and self._is_goal_met():
             self.tell(d.GoalMet())
         self.tell(d.WorkerFreed())
+        self._busy_until = end if self.job.is_loop else 0
 
     def _is_goal_met(self):
         self.goal_checks += 1

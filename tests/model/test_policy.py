@@ -34,7 +34,8 @@ def test_ticks_do_not_drift():
 
 
 def test_ticks_that_pass_during_a_long_run_collapse_into_one():
-    assert Night(loop("60"), duration=200).play(500).starts == [0, 200, 400]
+    night = Night(loop("60"), duration=200).play(500)
+    assert (night.starts, night.skips) == ([0, 200, 400], [])
 
 
 def test_from_end_counts_from_the_end_of_each_run():

@@ -7,7 +7,7 @@ import uuid
 
 import pytest
 
-from claude_cron.engine.recovery import prune
+from claude_cron.engine.retention import prune
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 from claude_cron.store.store import Store

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from claude_cron.engine.recovery import prune
+from claude_cron.engine.retention import prune
 from claude_cron.model.errors import UserError
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
@@ -70,9 +70,28 @@ def test_retention_that_the_daemon_was_given_holds_for_every_command(tmp_path):
         prune(Store(tmp_path))
         assert history.get(1)
         assert transcript.exists()
+    (tmp_path / ".retention").write_text("90.000000")  # as release 0.1.0 writes it
     prune(Store(tmp_path), 30)
     assert not history.get(1)
     assert not transcript.exists()
+
+
+def test_clock_that_jumps_ahead_deletes_nothing_until_it_has_held_for_a_day(tmp_path, monkeypatch):
+    store, today = Store(tmp_path), time.time()
+    store.history.save(Run(job="j", started_at=today - 29.9 * 86400, outcome=Outcome.OK))
+
+    def prune_at(hours, days=None):
+        monkeypatch.setattr(time, "time", lambda: today + hours * 3600)
+        before = (stamp := tmp_path / ".retention").exists() and stamp.stat().st_ino
+        prune(store, days)
+        if stamp.stat().st_ino != before:
+            os.utime(stamp, (time.time(), time.time()))
+        return bool(store.history.get(1))
+
+    ahead = 40 * 24
+    assert all([*map(prune_at, [0, ahead, ahead + 2, ahead + 23]), prune_at(ahead + 23, days=31)])
+    assert all([prune_at(1, days=30), prune_at(2), prune_at(ahead)])
+    assert not prune_at(ahead + 24)
 
 
 def test_history_of_a_later_release_is_left_alone(tmp_path):

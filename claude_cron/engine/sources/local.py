@@ -2,13 +2,14 @@
 
 import time
 
-from claude_cron.engine import recovery
+from claude_cron.engine import retention
 from claude_cron.engine.actions import carry_out
 from claude_cron.engine.process import WorkerProcess
 from claude_cron.engine.runner import Runner
 from claude_cron.engine.sources.source import RunSource
 from claude_cron.model import decisions as d
 from claude_cron.model.job import Job
+from claude_cron.model.outcome import Outcome
 from claude_cron.model.policy import decide
 from claude_cron.model.run import Run
 from claude_cron.model.state import JobState
@@ -32,13 +33,13 @@ class LocalSource(RunSource):
                 self._carry_out(action, now)
         if isinstance(event, d.RunEnded):  # there may be no daemon to see to it
             with self._process.recorder.storing():
-                recovery.prune(self._store)
+                retention.prune(self._store)
         return decision
 
     def _carry_out(self, action: d.Action, now: float) -> None:
-        """A run that waits in memory has no row, and gets none if it never starts."""
+        """A run that waits in memory has no row, and gets one only if it starts or is missed."""
         match action:
-            case d.Skip(run) if run.id is None:
+            case d.Skip(run, cause) if run.id is None and cause.outcome is not Outcome.MISSED:
                 self._store.queue.give_up_retrying(run)
                 if run.attempt > 1:
                     self._process.sender.start()

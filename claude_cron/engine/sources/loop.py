@@ -17,8 +17,11 @@ from claude_cron.model.loop import LOOP_HAS_ENDED
 from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run
 from claude_cron.model.state import EndCause, Halt
+from claude_cron.model.text import count
+from claude_cron.model.times import CLOCK_SLACK
 from claude_cron.store.base import ALL_PAUSED
 from claude_cron.store.prompt_file import read_prompt
+from claude_cron.system.clock import Stopwatch, refresh_zone
 from claude_cron.system.reactor import LONGEST_SLEEP, Stop, StopSource
 
 _END_CAUSES = {
@@ -37,11 +40,17 @@ class LoopSource(LocalSource):
         self._has_requests = self._is_paused = self._stops_after_run = False
         self._why_paused = ""
         self._published: tuple[float | None, str] | None = None
+        self._current_run: Stopwatch | None = None
+        self._excused_until = self._ticked_at = 0.0
+        self.missed = 0  # ticks
         process.reactor.on_signal(signal.SIGUSR2, self._hear_of_requests)
 
     def next_run(self, runner: Runner) -> Run | None:
         self.tell(d.WorkerFreed() if self._state.is_loaded else d.Loaded())
+        if self._current_run:
+            self._excused_until, self._current_run = self._current_run.now_without_sleep, None
         while not self._state.halt:
+            self._process.rejoin_history(self._job)
             self._read_requests()
             if self._stops_after_run:
                 self.tell(
@@ -51,6 +60,7 @@ class LoopSource(LocalSource):
                 is_timed = self._job.every and not self._job.from_end  # or else its end decides
                 self._publish(policy.next_due(self._job, self._state) if is_timed else None)
                 self._read_prompt_file(runner, run)
+                self._current_run = Stopwatch()
                 return run
         return None
 
@@ -60,7 +70,7 @@ class LoopSource(LocalSource):
 
     def time_for_inner_loop(self) -> float:
         self._read_requests()
-        self.tell(d.Tick(d.Activity.LOOPING, self._why_paused))
+        self._tick(d.Activity.LOOPING)
         if self._state.queue or self._why_paused or self._stops_after_run:
             return 0
         if self._job.every == 0:
@@ -83,10 +93,25 @@ class LoopSource(LocalSource):
         else:
             super()._carry_out(action, now)
 
+    def _tick(self, activity: d.Activity) -> None:
+        refresh_zone()
+        if time.time() < self._ticked_at - CLOCK_SLACK:
+            self.tell(d.ClockSetBack())
+        self._ticked_at = time.time()
+        run = self._current_run
+        excused_until = run.now_without_sleep if run else self._excused_until
+        decision = self.tell(d.Tick(activity, self._why_paused, excused_until=excused_until))
+        if decision.missed:
+            self.missed += decision.missed
+            why = next(each.reason for each in decision.actions if isinstance(each, d.Skip))
+            self._process.recorder.note(f"missed {count(decision.missed, 'run')}: {why}")
+            with self._process.recorder.storing():
+                self._process.sender.start()
+
     def _start_or_wait(self, runner: Runner) -> Run | None:
         """Returns the run that is to start, or else passes time until that may have changed."""
         job, now = self._job, time.time()
-        self.tell(d.Tick(d.Activity.IDLE, self._why_paused))
+        self._tick(d.Activity.IDLE)
         actions = []
         if self._state.queue:
             readings = LimitReader(self._store, now).read(job)
@@ -99,7 +124,9 @@ class LoopSource(LocalSource):
             return start
 
         wait = next((action for action in actions if isinstance(action, d.Wait)), None)
+        self._excused_until = wait.until if wait and wait.delay else 0
         if start:
+            self._excused_until = continues_by
             wake_at = self._show_wait("Claude Code is to go on by itself within", continues_by)
         elif self._why_paused:
             runner.driver.release(Release.PROCESS)

@@ -1,14 +1,17 @@
 """The driver for `type: shell`, whose body is a script."""
 
 import codecs
+import math
 
 from claude_cron.claude.driver import Driver, RunTask
 from claude_cron.claude.host import Host
+from claude_cron.claude.verdict import stalled
 from claude_cron.engine.recorder import Recorder
 from claude_cron.engine.steps.verify import gist_of_failure
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Verdict, out_of_time
 from claude_cron.model.text import ending
+from claude_cron.system.clock import awake_time
 from claude_cron.system.command import Shell, describe_exit
 
 ANSWER_KEPT = 100_000  # characters, from the end of a script's output
@@ -24,18 +27,21 @@ class ShellDriver(Driver):
         job, host = self._job, self._host
         (host.scratch / "script").write_text(task.prompt.text + "\n", "utf-8")
         output, errors = _Stream(self._recorder, False), _Stream(self._recorder, True)
+        deadline = awake_time() + task.timeout
         try:
             status = Shell(host.reactor, task.folder, dict(task.env)).stream(
                 self.command,
                 output.take,
                 errors.take,
                 timeout=task.timeout,
+                silence=math.inf if job.script_may_stall else job.stall_timeout,
                 keep_group=True,  # the runner's sweep ends them, and says so
             )
         finally:
             answer, complaint = output.finish(), errors.finish()
         if status is None:
-            return out_of_time(job)._replace(answer=answer)
+            verdict = out_of_time(job) if awake_time() >= deadline else stalled(job)
+            return verdict._replace(answer=answer)
         if status == 0:
             return Verdict(Cause.FINISHED, "finished", answer)
         last_words = gist_of_failure(complaint or answer)

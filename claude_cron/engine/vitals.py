@@ -1,0 +1,68 @@
+"""How the daemon itself is doing: the pulse that it leaves, and what others read from that."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from claude_cron.model.times import format_duration
+from claude_cron.store.pulse import Pulse, read_pulse
+from claude_cron.system.installation import Installation
+from claude_cron.system.reactor import LONGEST_SLEEP
+from claude_cron.system.service_watchdog import ServiceWatchdog
+
+LATEST_PULSE = 2 * LONGEST_SLEEP
+_RESTART_ME = 75  # the service manager restarts a daemon that exits with a failure
+_RESTART = "run `claude-cron service install` again, or end it and run `claude-cron start`"
+
+
+class Vitals:
+    def __init__(self, base: Path, log: Callable[[str], None]) -> None:
+        self._base, self._log = base, log
+        self._watchdog, self._installation = ServiceWatchdog(), Installation.current()
+        self._change = ""
+        earlier = read_pulse(base)
+        self.earlier_at = earlier.at if earlier else 0  # the last daemon's last pulse
+        self.last_run_id = earlier.last_run_id if earlier else 0
+        if earlier and earlier.age < 0:  # a power cut can take the last runs from any history
+            self.last_run_id = min(self.last_run_id, 1)
+        self.beat()
+
+    def knows_more_than(self, last_run_id: int) -> bool:
+        """Whether we, or the daemon before us, have seen a later run than that."""
+        return self.last_run_id > last_run_id
+
+    def beat(self, trouble: str = "") -> None:
+        self._pulse(time.monotonic(), trouble).write(self._base)
+
+    def stop(self) -> None:
+        self._pulse(0, "").write(self._base)
+
+    def check(self) -> None:
+        """To be called each minute. A service ends here if its installation has changed."""
+        self._watchdog.feed()
+        before, self._change = self._change, self._installation.change
+        if self._change and self._watchdog.is_service:
+            # Its workers finish by themselves, and the next daemon carries on from the queue.
+            self._log(f"claude-cron was {self._change}; ending, for the service to start anew")
+            raise SystemExit(_RESTART_ME)
+        if self._change and self._change != before:
+            self._log(f"claude-cron was {self._change} since this daemon started; restart it")
+
+    def _pulse(self, uptime: float, trouble: str) -> Pulse:
+        return Pulse(
+            os.getpid(), time.time(), uptime, self.last_run_id, trouble, self._installation
+        )
+
+
+def daemon_trouble(base: Path, pid: int) -> str | None:
+    """What is wrong with the daemon that holds the lock, and what to do about it."""
+    pulse, daemon = read_pulse(base), f"The daemon (process {pid})"
+    if not pulse or pulse.pid != pid:
+        return f"{daemon} leaves no pulse, so it is from before an upgrade; {_RESTART}."
+    if pulse.uptime and pulse.age > LATEST_PULSE:
+        since = format_duration(pulse.age)
+        return f"{daemon} has been stuck for {since}, so nothing runs; `kill -9 {pid}` ends it."
+    if change := pulse.installation.change:
+        return f"{daemon} runs from an installation that has been {change} since; {_RESTART}."
+    return f"{daemon} {pulse.trouble}, so it starts no job." if pulse.trouble else None
