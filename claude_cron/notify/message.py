@@ -21,6 +21,16 @@ class Message(NamedTuple):
     def json_line(self) -> bytes:
         return json.dumps(self.fields | {"event": self.event}).encode() + b"\n"
 
+    def shortened(self, length: int) -> Message:
+        """With that many characters from the start of its body, and where to find the rest."""
+        reason = self.run.reason
+        if length < len(reason) and self.body.startswith(reason):  # a script's error is at its end
+            kept = f"{reason[: length // 2]}…{reason[-length // 2 :]}"
+        else:
+            kept = f"{self.body[:length].rstrip()}…"
+        command = f"logs {self.run.id}" if self.run.id else "status"
+        return self._replace(body=f"{kept}\n[shortened; see claude-cron {command}]")
+
 
 def about_run(run: Run, event: NotifyEvent) -> Message:
     title = f"{run.job}: {'recovered' if event is NotifyEvent.RECOVERY else run.outcome}"

@@ -40,9 +40,11 @@ def send(target: Target, message: Message, base: Path, inherited: dict[str, str]
 def _url(target: Target, message: Message) -> None:
     import apprise
 
+    from claude_cron.notify.fitting import fit
+
     logging.getLogger("apprise").disabled = True
-    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
-    if not service.add(target.address):
+    services = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False))
+    if not services.add(target.address):
         if not target.address.startswith(("http://", "https://")):
             raise DeliveryError("Apprise does not understand the URL")
         if (webhook := target._replace(kind=TargetKind.WEBHOOK)).wants(message.event):
@@ -53,12 +55,12 @@ def _url(target: Target, message: Message) -> None:
         NotifyEvent.FAILURE: apprise.NotifyType.FAILURE,
         NotifyEvent.RECOVERY: apprise.NotifyType.SUCCESS,
     }
-    if not service.notify(
-        message.body,
-        message.title,
-        notify_type=kinds.get(message.event, apprise.NotifyType.WARNING),
-        body_format=apprise.NotifyFormat.TEXT,
-    ):
+    kind, results = kinds.get(message.event, apprise.NotifyType.WARNING), []
+    for service in services:  # an address can hold several URLs
+        fitted, service.overflow_mode = fit(message, service, target.address)
+        alone = apprise.Apprise(service)
+        results.append(alone.notify(fitted.body, fitted.title, kind, apprise.NotifyFormat.TEXT))
+    if not all(results):
         raise DeliveryError("the service did not take it")
 
 

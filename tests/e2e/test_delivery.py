@@ -43,6 +43,16 @@ def test_loop_delivers_to_every_kind_of_target(cron, api, home, web):
     assert b"s3cret-key" not in b"".join(p.read_bytes() for p in home.config.glob("cron/history*"))
 
 
+def test_shortened_message_names_the_command_that_shows_the_rest(cron, api, web):
+    api.replies = [say(answer := "word " * 1200 + "end")]
+    cron.run("go", "--driver=print", "--notify", f"mmost://{web.host}/token")
+    all_told(cron)
+    (text,) = [post.json["text"] for post in web.posts]
+    assert len(text) <= 4000
+    command = text.rpartition("see claude-cron ")[2].removesuffix("]")
+    assert answer in cron(*command.split()).out
+
+
 def test_failure_that_repeats_is_told_once_and_then_its_recovery(cron, home, web):
     alarms = {"webhook": f"{web.url}/alarms", "on": ["failure", "recovery"]}
     latest = {"file": "latest.json", "append": False}
