@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.model.job import Job
@@ -15,6 +16,11 @@ from claude_cron.notify.targets import file_for, job_on_file
 from claude_cron.system.files import open_private, write_atomically
 
 TIMEOUT = 20
+# healthchecks.io gives these answers, with status 200, to a ping that it ignores.
+_NOT_COUNTED = {
+    b"OK (not found)": "not found; check the URL",
+    b"OK (rate limited)": "rate limited",
+}
 
 
 class DeliveryError(Exception):
@@ -85,11 +91,15 @@ def _post(url: str, body: bytes, headers: dict[str, str]) -> None:
         with requests.post(
             url, body, headers=headers, timeout=TIMEOUT, allow_redirects=False, stream=True
         ) as response:
-            status = response.status_code
+            status, answer = response.status_code, b""
+            with suppress(requests.RequestException):  # the status stands without it
+                answer = next(response.iter_content(64), b"")
     except (requests.RequestException, ValueError) as error:  # their messages quote the URL
         raise DeliveryError(type(error).__name__) from None
     if not 200 <= status < 300:
         raise DeliveryError(f"HTTP {status}")
+    if why := _NOT_COUNTED.get(answer.strip()):
+        raise DeliveryError(f"not counted: {why}")
 
 
 def _run(target: Target, message: Message, env: dict[str, str]) -> None:

@@ -106,14 +106,24 @@ class Sender:
 
     def _record(self, delivery: Delivery, error: str | None) -> None:
         attempts, label = delivery.attempts + 1, delivery.target.label
-        most = MOST_PINGS if delivery.target.kind is TargetKind.HEARTBEAT else MOST_ATTEMPTS
-        again = error and attempts < most and delivery.event is not NotifyEvent.START
+        again = error and attempts < self._most_attempts(delivery)
         next_at = time.time() + back_off(attempts, FIRST_RETRY, LONGEST_WAIT) if again else None
         result = f"not delivered to {label}: {error}" if error else f"delivered to {label}"
         if delivery.run:
             self._store.log.add(delivery.run, f"{delivery.event} {result}")
         # After the line: the daemon goes by one or the other to see who has written a file.
         self._store.deliveries.note_attempt(delivery, error, next_at)
+
+    def _most_attempts(self, delivery: Delivery) -> int:
+        if delivery.target.kind is not TargetKind.HEARTBEAT:
+            return MOST_ATTEMPTS
+        # Under a rate limit, the retries of a frequent job's pings would pile up without end.
+        has_newer = any(
+            each.target == delivery.target and each.id > delivery.id
+            for each in self._store.deliveries.unsent()
+            if each.event is not NotifyEvent.START
+        )
+        return 1 if has_newer or delivery.event is NotifyEvent.START else MOST_PINGS
 
 
 if __name__ == "__main__":

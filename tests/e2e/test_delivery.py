@@ -4,6 +4,8 @@ import json
 import time
 from contextlib import closing
 
+import pytest
+
 from tests.rig.api import call, say, usage_limit
 from tests.rig.receivers import Mail
 from tests.rig.user import eventually
@@ -209,6 +211,36 @@ def test_heartbeat(cron, web):
     all_told(cron)
     paths = [post.path.removesuffix("?create=1") for post in web.posts]
     assert paths == ["/abc/start", "/abc", "/abc/start", "/abc/fail"]
+
+
+@pytest.mark.parametrize("why", ["not found", "rate limited"])
+def test_ping_that_is_answered_with_200_but_not_counted_is_not_delivered(cron, web, why):
+    web.answer = f"OK ({why})".encode()
+    cron.job("j", "true", heartbeat=f"{web.url}/abc", notify=web.url)
+    cron.execute("j")
+    for target in f"heartbeat {web.host}", "http://":
+        line = f"result not delivered to {target}: not counted: {why}"
+        eventually(lambda line=line: line in cron("logs").out)
+    assert f"(not counted: {why}" in cron("status").out
+
+
+@pytest.mark.parametrize("answer", [b"OK", b"OK (queued)", b"\xff" * 100_000], ids=len)
+def test_any_other_answer_with_200_is_a_delivery(cron, web, answer):
+    web.answer = answer
+    cron.job("j", "true", heartbeat=web.url)
+    cron.execute("j")
+    all_told(cron)
+    assert "result delivered" in cron("logs").out
+
+
+def test_refused_ping_is_not_retried_once_there_is_a_newer_one(cron, home, web):
+    web.answer = b"OK (rate limited)"
+    cron.job("j", "true", heartbeat=f"{web.url}/slow")
+    for _ in range(2):
+        cron.execute("j")
+    web.gate.set()
+    eventually(lambda: "result not delivered" in cron("logs", 2).out)
+    assert cron("logs", 1).out.count("result not delivered") == 1
 
 
 def test_target_that_cannot_work_is_refused_before_a_loop_starts(cron, api):

@@ -22,13 +22,17 @@ class Post(NamedTuple):
 
 
 class Web(ThreadingHTTPServer):
-    """Answers with `statuses`, in order, and then with 200. Under /slow it waits for `gate`."""
+    """Answers with `statuses`, in order, and then with 200. Under /slow it waits for `gate`.
+
+    `answer` is the body of each response.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.host = f"127.0.0.1:{self.server_port}"
         self.url = f"http://{self.host}"
         self.posts, self.statuses, self.gate = [], [], threading.Event()
+        self.answer = b""
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
 
     def close(self):
@@ -52,10 +56,12 @@ class Handler(BaseHTTPRequestHandler):
         if self.path == "/slow":
             self.server.gate.wait()
         status = self.server.statuses.pop(0) if self.server.statuses else 200
+        answer = self.server.answer
         self.server.posts.append(Post(self.path, dict(self.headers), body))
         self.send_response(status)
-        self.send_header("content-length", 0)
+        self.send_header("content-length", len(answer))
         self.end_headers()
+        self.wfile.write(answer)
 
 
 class Mail:
