@@ -32,8 +32,11 @@ class Message(NamedTuple):
         return self._replace(body=f"{kept}\n[shortened; see claude-cron {command}]")
 
 
-def about_run(run: Run, event: NotifyEvent) -> Message:
+def about_run(run: Run, event: NotifyEvent, is_reminder: bool = False) -> Message:
     title = f"{run.job}: {'recovered' if event is NotifyEvent.RECOVERY else run.outcome}"
+    fields = run.as_json()
+    if is_reminder:
+        title, fields = f"{title} (reminder)", fields | {"reminder": True}
     warnings = "\n".join(f"Warning: {warning}" for warning in run.warnings)
     if event in (NotifyEvent.RESULT, NotifyEvent.RECOVERY):
         no_gain = run.reason if run.cause is Cause.NO_GAIN else ""
@@ -41,7 +44,7 @@ def about_run(run: Run, event: NotifyEvent) -> Message:
     else:
         parts = [run.reason, run.halt_message, warnings, run.changes_in_words, run.answer]
     body = printable("\n\n".join(filter(None, parts)))
-    return Message(event, one_line(title), body, run.as_json(), run)
+    return Message(event, one_line(title), body, fields, run)
 
 
 def about_ending(ending: Ending) -> Message:

@@ -1,18 +1,33 @@
-"""Decides which target is told of which run or ending. A trouble that repeats is told once."""
+"""Decides which target is told of which run or ending, and when to remind it of a trouble."""
 
 import re
 from contextlib import suppress
+from typing import NamedTuple
 
 from claude_cron.model.errors import UserError
 from claude_cron.model.outcome import Cause, Outcome
+from claude_cron.model.policy import back_off
 from claude_cron.model.run import Run
 from claude_cron.model.state import EndCause, Ending
 from claude_cron.model.target import NotifyEvent, Target, TargetKind
 from claude_cron.notify import targets
-from claude_cron.store.alerts import ACCOUNT, AlertKind, Alerts
+from claude_cron.store.alerts import ACCOUNT, Alert, AlertKind, Alerts
 from claude_cron.store.store import Store
 
+FIRST_REMINDER = 3600
+LONGEST_SILENCE = 20 * 3600  # under a day, so that each failure of a daily job is told
 _FIGURES = r"\S*\d\S*"
+
+
+class _News(NamedTuple):
+    event: NotifyEvent
+    is_reminder: bool = False
+
+
+class _Trouble(NamedTuple):
+    event: NotifyEvent
+    key: str  # whose it is: a job's, or the account's
+    fingerprint: str
 
 
 def plan_notifications(store: Store, now: float) -> None:
@@ -25,8 +40,8 @@ def plan_notifications(store: Store, now: float) -> None:
                 store.alerts.note_targets(run.job_key, given)
                 store.deliveries.forget_given_up(run.job_key, but=given)
             for target in _current_targets(store, run.job_key) if given is None else given:
-                if event := _event(run, target, store.alerts):
-                    store.deliveries.add(run, event, target, now)
+                if news := _news(run, target, store.alerts, now):
+                    store.deliveries.add(run, news.event, target, now, news.is_reminder)
 
 
 def announce(store: Store, ending: Ending) -> None:
@@ -41,42 +56,54 @@ def announce(store: Store, ending: Ending) -> None:
                 store.deliveries.add_for_ending(ending_id, target)
 
 
-def _event(run: Run, target: Target, alerts: Alerts) -> NotifyEvent | None:
+def _news(run: Run, target: Target, alerts: Alerts, now: float) -> _News | None:
     if target.kind is TargetKind.HEARTBEAT:
         if run.outcome in (Outcome.MISSED, Outcome.SKIPPED):  # its silence or its ping has said so
             return None
-        return NotifyEvent.RESULT if run.outcome is Outcome.OK else NotifyEvent.FAILURE
-    events = [_change(run, target, alerts)]
+        return _News(NotifyEvent.RESULT if run.outcome is Outcome.OK else NotifyEvent.FAILURE)
+    choices = [_change(run, target, alerts, now)]
     # A refusal may be old news, but the answer that came with it is not.
     if run.outcome is Outcome.OK or (run.outcome is Outcome.DENIED and run.answer):
-        events.append(NotifyEvent.RESULT)
-    return next((event for event in events if event and target.wants(event)), None)
+        choices.append(_News(NotifyEvent.RESULT))
+    return next((news for news in choices if news and target.wants(news.event)), None)
 
 
-def _change(run: Run, target: Target, alerts: Alerts) -> NotifyEvent | None:
-    """The trouble or recovery that the run brings, unless the target has been told of it."""
-    if run.outcome is Outcome.OK and run.resets_at:  # its last reply has used up the plan
-        before = alerts.swap(ACCOUNT, target, Outcome.LIMITED)
-        return None if before == Outcome.LIMITED else NotifyEvent.LIMITED
-    if run.outcome is Outcome.OK or run.cause is Cause.UNCHANGED:
-        alerts.swap(run.job_key, target, None, AlertKind.MISSED)
-        keys = [run.job_key, ACCOUNT] if run.tokens else [run.job_key]
-        troubles = [alerts.swap(key, target, None) for key in keys]
-        return NotifyEvent.RECOVERY if any(troubles) else None
+def _change(run: Run, target: Target, alerts: Alerts, now: float) -> _News | None:
+    """The trouble or recovery that the run brings, unless the target has lately been told of it."""
     if run.cause is Cause.USER:
         return None
-    if run.outcome is Outcome.MISSED:
-        was_told = alerts.swap(run.job_key, target, run.outcome, AlertKind.MISSED)
-        return None if was_told else NotifyEvent.MISSED
+    if not (trouble := _trouble(run)):
+        alerts.clear(run.job_key, target, AlertKind.MISSED)
+        keys = [run.job_key, ACCOUNT] if run.tokens else [run.job_key]
+        cleared = [alerts.clear(key, target, AlertKind.TROUBLE) for key in keys]
+        return _News(NotifyEvent.RECOVERY) if any(cleared) else None
 
-    key, trouble = run.job_key, _fingerprint(run)
-    if run.cause is Cause.MODEL_LIMIT:  # jobs on other models go on, which is no recovery
-        trouble = run.cause
-    elif run.outcome in (Outcome.LIMITED, Outcome.AUTH):
-        key, trouble = ACCOUNT, run.outcome
-    if alerts.swap(key, target, trouble) == trouble and not run.halt_message:
+    event, key, fingerprint = trouble
+    kind = AlertKind.MISSED if event is NotifyEvent.MISSED else AlertKind.TROUBLE
+    told, times_told = alerts.get(key, target, kind), 0
+    if told and told.trouble == fingerprint and not run.halt_message:
+        # Either way round, as it may have been told while the clock was far ahead.
+        if abs(now - told.told_at) < back_off(told.times_told, FIRST_REMINDER, LONGEST_SILENCE):
+            return None
+        times_told = told.times_told
+    alerts.save(key, target, kind, Alert(fingerprint, now, times_told + 1))
+    return _News(event, is_reminder=times_told > 0)
+
+
+def _trouble(run: Run) -> _Trouble | None:
+    if run.outcome is Outcome.OK and run.resets_at:  # its last reply has used up the plan
+        return _Trouble(NotifyEvent.LIMITED, ACCOUNT, Outcome.LIMITED)
+    if run.outcome is Outcome.OK or run.cause is Cause.UNCHANGED:
         return None
-    return NotifyEvent.LIMITED if run.outcome is Outcome.LIMITED else NotifyEvent.FAILURE
+    if run.outcome is Outcome.MISSED:
+        return _Trouble(NotifyEvent.MISSED, run.job_key, run.outcome)
+    if run.cause is Cause.MODEL_LIMIT:  # jobs on other models go on, which is no recovery
+        return _Trouble(NotifyEvent.LIMITED, run.job_key, run.cause)
+    if run.outcome is Outcome.LIMITED:
+        return _Trouble(NotifyEvent.LIMITED, ACCOUNT, run.outcome)
+    if run.outcome is Outcome.AUTH:
+        return _Trouble(NotifyEvent.FAILURE, ACCOUNT, run.outcome)
+    return _Trouble(NotifyEvent.FAILURE, run.job_key, _fingerprint(run))
 
 
 def _fingerprint(run: Run) -> str:

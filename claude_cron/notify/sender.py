@@ -64,12 +64,12 @@ class Sender:
             if attempt.done():
                 del self._under_way[target]
                 error = attempt.result()
-                if not (error and delivery.next_at > time.time()):  # an early try is for free
+                if not error or _is_due(delivery, time.time()):  # an early try is for free
                     self._record(delivery, error)
 
     def _message(self, delivery: Delivery) -> Message | None:
         if delivery.run and (run := self._store.history.get(delivery.run)):
-            return about_run(run, delivery.event)
+            return about_run(run, delivery.event, delivery.is_reminder)
         if delivery.ending and (ending := self._store.endings.get(delivery.ending)):
             return about_ending(ending)
         return None
@@ -85,7 +85,7 @@ class Sender:
 
     def _next_in(self, line: list[Delivery], now: float) -> Delivery | None:
         """Older messages go first. But one that is refused again holds up only a heartbeat."""
-        first, due = line[0], next((each for each in line if each.next_at <= now), None)
+        first, due = line[0], next((each for each in line if _is_due(each, now)), None)
         if due is None or (due is not first and first.target.kind is TargetKind.HEARTBEAT):
             return None
         has_had_its_try = self._last_choice.get(first.target) == (first, due)
@@ -124,6 +124,11 @@ class Sender:
             if each.event is not NotifyEvent.START
         )
         return 1 if has_newer or delivery.event is NotifyEvent.START else MOST_PINGS
+
+
+def _is_due(delivery: Delivery, now: float) -> bool:
+    """A time further off than any wait was set while the clock was ahead."""
+    return not now < delivery.next_at <= now + LONGEST_WAIT
 
 
 if __name__ == "__main__":

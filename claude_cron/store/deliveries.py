@@ -23,6 +23,7 @@ class Delivery(NamedTuple):
     target: Target
     attempts: int
     next_at: float
+    is_reminder: bool
 
 
 class FailingTarget(NamedTuple):
@@ -48,10 +49,13 @@ class Deliveries(Queries):
             self._db.execute("DELETE FROM pending WHERE run = ?", run_id)
         return [(run_id, load_targets(targets)) for run_id, targets in rows]
 
-    def add(self, run: Run, event: NotifyEvent, target: Target, now: float) -> None:
-        statement = """INSERT INTO deliveries (run, job, job_key, event, target, next_at)
-                       VALUES (?, ?, ?, ?, ?, ?)"""
-        self._db.execute(statement, run.id, run.job, run.job_key, event, target, now)
+    def add(
+        self, run: Run, event: NotifyEvent, target: Target, now: float, is_reminder: bool = False
+    ) -> None:
+        statement = """INSERT INTO deliveries
+                       (run, job, job_key, event, target, next_at, is_reminder)
+                       VALUES (?, ?, ?, ?, ?, ?, ?)"""
+        self._db.execute(statement, run.id, run.job, run.job_key, event, target, now, is_reminder)
 
     def add_for_ending(self, ending_id: int, target: Target) -> None:
         statement = """INSERT INTO deliveries (ending, job, job_key, event, target, next_at)
@@ -59,10 +63,10 @@ class Deliveries(Queries):
         self._db.execute(statement, NotifyEvent.ENDED, target, ending_id)
 
     def unsent(self) -> list[Delivery]:
-        query = f"SELECT id, run, ending, event, target, attempts, next_at {_UNSENT} ORDER BY id"
+        query = f"SELECT {', '.join(Delivery._fields)} {_UNSENT} ORDER BY id"
         return [
-            Delivery(id, run, ending, NotifyEvent(event), _load_target(target), attempts, next_at)
-            for id, run, ending, event, target, attempts, next_at in self._db.execute(query)
+            Delivery(id, run, ending, NotifyEvent(event), _load_target(target), *rest)
+            for id, run, ending, event, target, *rest in self._db.execute(query)
         ]
 
     def has_work(self, only_untried: bool = False) -> bool:

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from claude_cron.store.store import Store
 from tests.rig.api import call, say, usage_limit
 from tests.rig.receivers import Mail
 from tests.rig.user import eventually
@@ -15,6 +16,11 @@ GATE = {"enabled_if": "test ! -e no"}
 
 def all_told(cron):
     eventually(lambda: not cron.processes())
+
+
+def alter_history(home, statement):
+    with closing(Store(home.config / "cron").db) as db:
+        db.execute(statement)
 
 
 def test_loop_delivers_to_every_kind_of_target(cron, api, home, web):
@@ -67,6 +73,33 @@ def test_failure_that_repeats_is_told_once_and_then_its_recovery(cron, home, web
     assert web.events() == ["failure", "recovery", "result"]
     assert web.events("/alarms") == ["failure", "recovery"]
     assert json.loads((home.project / "latest.json").read_text())["id"] == last["id"]
+
+
+def test_trouble_that_goes_on_is_told_again_with_its_latest_text(cron, home, web):
+    for percent in 81, 90, 100:
+        targets = [web.url, f"json://{web.host}/apprise"]
+        cron.job("j", f"echo disk {percent}% full; false", notify=targets)
+        cron.execute("j")
+        all_told(cron)
+        alter_history(home, "UPDATE alerts SET told_at = told_at - 1800")
+    first, again = (post.json for post in web.posts if post.path == "/")
+    assert (first["answer"], "reminder" in first) == ("disk 81% full", False)
+    assert (again["answer"], again["reminder"]) == ("disk 100% full", True)
+    titles = [post.json["title"] for post in web.posts if post.path == "/apprise"]
+    assert titles == ["j: failed", "j: failed (reminder)"]
+
+
+def test_retry_that_was_planned_with_the_clock_ahead_is_not_put_off(cron, home, web):
+    web.statuses = [503] * 99
+    cron.job("j", "false", notify=web.url)
+    cron.execute("j")
+    eventually(lambda: "HTTP 503" in cron("logs").out)
+    for process in cron.processes():
+        process.kill()
+    all_told(cron)
+    web.statuses = []
+    alter_history(home, "UPDATE deliveries SET next_at = next_at + 40 * 86400")
+    cron.daemon().expect(lambda: "failure delivered" in cron("logs").out)
 
 
 def test_default_targets_and_the_failure_that_pauses_a_job(cron, home, web):

@@ -5,6 +5,7 @@ It uses nothing of the rest of the package, so that later changes there cannot a
 
 import json
 import sqlite3
+import time
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -81,7 +82,9 @@ def _rows(key: str, value: str, targets: _TargetConverter) -> list[tuple[str, tu
         case ["targets"]:
             return [("job_targets", (targets.all(value),))]
         case ["told", old_id, *missed] if old_id in targets.new_ids:
-            return [("alerts", (targets.new_ids[old_id], "missed" if missed else "trouble", value))]
+            kind = "missed" if missed else "trouble"
+            # When it was told was not stored, so its reminders count from now.
+            return [("alerts", (targets.new_ids[old_id], kind, value, time.time(), 1))]
         case ["probe", source]:
             return [("probes", (int(source, 16), *json.loads(value)))]
         case ["followed"]:

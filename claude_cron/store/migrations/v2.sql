@@ -60,10 +60,12 @@ CREATE TABLE workplaces (
 ALTER TABLE untold RENAME TO pending;
 ALTER TABLE deliveries ADD COLUMN job_key TEXT;
 ALTER TABLE deliveries ADD COLUMN ending INTEGER REFERENCES endings ON DELETE CASCADE;
+ALTER TABLE deliveries ADD COLUMN is_reminder INTEGER NOT NULL DEFAULT 0;
 CREATE INDEX deliveries_by_ending ON deliveries (ending) WHERE ending IS NOT NULL;
 CREATE TABLE job_targets (job_key TEXT PRIMARY KEY, targets TEXT);
 CREATE TABLE alerts (
-    job_key TEXT, target INTEGER, kind TEXT, trouble TEXT, PRIMARY KEY (job_key, target, kind)
+    job_key TEXT, target INTEGER, kind TEXT, trouble TEXT, told_at REAL, times_told INTEGER,
+    PRIMARY KEY (job_key, target, kind)
 ) WITHOUT ROWID;
 
 CREATE TABLE probes (
