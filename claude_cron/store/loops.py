@@ -79,7 +79,7 @@ class Loops(Queries):
         self._db.execute(statement, job.key, old_key, job.workdir)
         for table, columns in (
             ("probes", "source, digest, text"),
-            ("alerts", "target, kind, trouble"),
+            ("alerts", "target, kind, trouble, told_at, times_told"),
         ):
             copies = f"SELECT ?, {columns} FROM {table} WHERE job_key = ?"
             self._db.execute(f"INSERT OR IGNORE INTO {table} {copies}", job.key, old_key)
