@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 from claude_cron.claude.driver import Release, RunTask
 from claude_cron.claude.prompts import Prompt
 from claude_cron.engine.process import WorkerProcess
-from claude_cron.engine.steps import gates, prompt, run_variables
+from claude_cron.engine.steps import gates, parent_files, prompt, run_variables
 from claude_cron.engine.steps.drivers import DriverSlot
 from claude_cron.engine.steps.later_turns import with_fix
 from claude_cron.engine.work.supervisor import Judgement, Supervisor, supervisor_for
@@ -89,7 +89,7 @@ class Runner:
         env = self._with_variables(self.env, variables.as_environment(run, job))
         context.variables = run_variables.gather(
             run, self._shell(context, env), self._store.history
-        )
+        ) | parent_files.write(run, self._store, self._scratch)
         env = self._with_variables(env, variables.exported(context.variables))
         if is_gated and (closed := gates.closed_gate(job, self._shell(context, env))):
             return closed
@@ -190,6 +190,7 @@ class Runner:
 
     def leave(self) -> None:
         """The run is over, and so is all that follows from it."""
+        parent_files.remove(self._scratch)
         if self._work:
             self._work.end_run()
 

@@ -11,7 +11,7 @@ from claude_cron.model.times import iso
 
 Event = dict[str, str]
 
-PARENT_OUTPUT = 1000
+PARENT_OUTPUT = 1000  # characters from each end
 CLOCK_VARIABLES = {
     "date": "%Y-%m-%d",
     "time": "%H:%M",
@@ -89,9 +89,18 @@ def after_run(run: Run, job: Job) -> Event:
         "started_at": iso(run.started_at),
         "completed_at": iso(run.ended_at),
         "duration_ms": round(run.duration_s * 1000),
-        "output": run.answer[:PARENT_OUTPUT],
+        "output": _both_ends(run.answer),
         "error": "" if run.outcome is Outcome.OK else run.reason,
         "exit_code": exit_code(run),
     }
     told = {f"parent_{key}": str(value) for key, value in parent.items() if value is not None}
     return {"triggered_by": run.job} | told
+
+
+def _both_ends(output: str) -> str:
+    """An error is mostly at the end. Each `…` lets the redactor find a secret that a cut splits."""
+    left_out = len(output) - 2 * PARENT_OUTPUT
+    mark = f"…\n[{left_out:,} characters left out]\n…"
+    if left_out <= len(mark):
+        return output
+    return output[:PARENT_OUTPUT] + mark + output[-PARENT_OUTPUT:]

@@ -15,9 +15,9 @@ CONTROLLING = "*.md", "paused", "hold-*.json", "events/**"
 
 
 def with_own_files_denied(job: Job, base: Path) -> Job:
-    rules = [f"Read({pattern})" for pattern in _patterns(base, PRIVATE)]
+    rules = [f"Read({pattern})" for pattern in rule_patterns(base, PRIVATE)]
     unwritable = PRIVATE if job.manage_jobs else (*PRIVATE, *CONTROLLING)
-    rules += [f"Edit({pattern})" for pattern in _patterns(base, unwritable)]
+    rules += [f"Edit({pattern})" for pattern in rule_patterns(base, unwritable)]
     if _lets_commands_read_secrets(job, base):
         rules.append("Bash")
     return replace(job, claude_args=(*job.claude_args, f"--disallowedTools={','.join(rules)}"))
@@ -34,7 +34,7 @@ def _lets_commands_read_secrets(job: Job, base: Path) -> bool:
     return bool(job.allowed_tools and not allows_commands and is_within_reach and has_secrets)
 
 
-def _patterns(base: Path, names: tuple[str, ...]) -> Iterator[str]:
+def rule_patterns(base: Path, names: tuple[str, ...]) -> Iterator[str]:
     """Under each path that leads to them, since the folder or a file in it may be a link."""
     for folder in dict.fromkeys([base.absolute(), base.resolve()]):
         yield from (f"/{_literal(folder)}/{name}" for name in names)
