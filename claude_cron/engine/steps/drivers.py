@@ -8,6 +8,7 @@ from claude_cron.claude.host import Host
 from claude_cron.engine.limits import has_daily_cap
 from claude_cron.engine.process import LeasedTranscripts, WorkerProcess
 from claude_cron.engine.steps.own_files import with_own_files_denied
+from claude_cron.engine.steps.parent_files import with_parent_files_readable
 from claude_cron.engine.steps.prompt import with_run_tools
 from claude_cron.model.conversation import SavedConversation
 from claude_cron.model.job import Job
@@ -98,6 +99,7 @@ def _make_driver(
         return ShellDriver(job, host, process.recorder)
     if job.has_run_tools:
         job = with_run_tools(job, base, scratch)
+    job = with_parent_files_readable(job, scratch)
     job = with_own_files_denied(job, base)
     if job.driver is DriverName.PRINT:
         from claude_cron.claude.print_driver import PrintDriver
