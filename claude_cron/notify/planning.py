@@ -28,6 +28,7 @@ class _Trouble(NamedTuple):
     event: NotifyEvent
     key: str  # whose it is: a job's, or the account's
     fingerprint: str
+    kind: AlertKind = AlertKind.TROUBLE
 
 
 def plan_notifications(store: Store, now: float) -> None:
@@ -76,10 +77,10 @@ def _change(run: Run, target: Target, alerts: Alerts, now: float) -> _News | Non
         alerts.clear(run.job_key, target, AlertKind.MISSED)
         keys = [run.job_key, ACCOUNT] if run.tokens else [run.job_key]
         cleared = [alerts.clear(key, target, AlertKind.TROUBLE) for key in keys]
+        cleared.append(alerts.clear(run.job_key, target, AlertKind.STUCK))
         return _News(NotifyEvent.RECOVERY) if any(cleared) else None
 
-    event, key, fingerprint = trouble
-    kind = AlertKind.MISSED if event is NotifyEvent.MISSED else AlertKind.TROUBLE
+    event, key, fingerprint, kind = trouble
     told, times_told = alerts.get(key, target, kind), 0
     if told and told.trouble == fingerprint and not run.halt_message:
         # Either way round, as it may have been told while the clock was far ahead.
@@ -96,7 +97,11 @@ def _trouble(run: Run) -> _Trouble | None:
     if run.outcome is Outcome.OK or run.cause is Cause.UNCHANGED:
         return None
     if run.outcome is Outcome.MISSED:
-        return _Trouble(NotifyEvent.MISSED, run.job_key, run.outcome)
+        return _Trouble(NotifyEvent.MISSED, run.job_key, run.outcome, AlertKind.MISSED)
+    if run.cause is Cause.STUCK:
+        return _Trouble(NotifyEvent.FAILURE, run.job_key, run.cause, AlertKind.STUCK)
+    if run.cause is Cause.PROBE:  # one outage gives timeouts, refusals and unknown hosts by turns
+        return _Trouble(NotifyEvent.FAILURE, run.job_key, run.cause)
     if run.cause is Cause.MODEL_LIMIT:  # jobs on other models go on, which is no recovery
         return _Trouble(NotifyEvent.LIMITED, run.job_key, run.cause)
     if run.outcome is Outcome.LIMITED:

@@ -15,6 +15,7 @@ from claude_cron.notify.environment import inherited_by
 from claude_cron.notify.message import Message, about_ending, about_run
 from claude_cron.notify.planning import plan_notifications
 from claude_cron.notify.send import DeliveryError, send
+from claude_cron.store.database import DatabaseError
 from claude_cron.store.deliveries import Delivery
 from claude_cron.store.store import Store
 from claude_cron.system.locks import Lock
@@ -33,13 +34,19 @@ class Sender:
         self._environments: dict[int, dict[str, str]] = {}  # by delivery, for `run` targets
 
     def work(self) -> None:
-        lock = Lock.of_sender(self._base)
-        # Whoever adds work while the lock is held leaves it to us, so look again after letting go.
-        while self._has_work() and lock.acquire():
-            with ThreadPoolExecutor(16) as pool:
-                while self._has_work():
-                    self._step(pool)
-            lock.release()
+        lock, db = Lock.of_sender(self._base), self._store.db
+        try:
+            # Whoever adds work while the lock is held leaves it to us, so look again afterwards.
+            while self._has_work() and lock.acquire():
+                with ThreadPoolExecutor(16) as pool:
+                    while not db.is_replaced and self._has_work():
+                        self._step(pool)
+                lock.release()
+                if db.let_go_if_replaced():
+                    self._under_way, self._last_choice, self._environments = {}, {}, {}
+        except DatabaseError as error:
+            if not db.set_aside_if_damaged(error):
+                raise
 
     def _has_work(self) -> bool:
         return self._store.db.path.exists() and self._store.deliveries.has_work()

@@ -14,6 +14,7 @@ _WHICH = "job_key = ? AND target = ? AND kind = ?"
 class AlertKind(StrEnum):
     TROUBLE = auto()
     MISSED = auto()
+    STUCK = auto()  # apart from TROUBLE, or it would take turns with the timeout that follows it
 
 
 class Alert(NamedTuple):

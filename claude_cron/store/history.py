@@ -84,11 +84,11 @@ class History(Queries):
         return self.select(clauses, *values, *outcomes, limit)
 
     def last_ended_after(
-        self, key: str, outcomes: Collection[Outcome], moment: float
+        self, key: str, outcomes: Collection[Outcome], moment: float, after_id: int = 0
     ) -> Run | None:
         clauses = f"""WHERE job_key = ? AND outcome IN ({marks(len(outcomes))})
-                      AND started_at + duration_s > ? ORDER BY id DESC LIMIT 1"""
-        return next(self.select(clauses, key, *outcomes, moment), None)
+                      AND started_at + duration_s > ? AND id > ? ORDER BY id DESC LIMIT 1"""
+        return next(self.select(clauses, key, *outcomes, moment, after_id), None)
 
     def record_before(self, run: Run) -> Run | None:
         clauses = "WHERE job_key = ? AND id < ? ORDER BY id DESC LIMIT 1"

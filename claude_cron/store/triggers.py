@@ -2,24 +2,33 @@
 
 import json
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.run import Run
 from claude_cron.store.database import Queries
 
 
+class Followed(NamedTuple):
+    """A parent's runs are news to its follower if they end later than this, and have a higher id."""
+
+    at: float
+    after_id: int = 0
+
+
 class ChainProgress(Queries):
-    """For each job with `after` or its kin: up to which moment it has followed each parent."""
+    """For each job with `after` or its kin, by parent."""
 
-    def get(self, key: str) -> dict[str, float]:
-        return dict(
-            self._db.execute("SELECT parent, at FROM chain_progress WHERE job_key = ?", key)
-        )
+    def get(self, key: str) -> dict[str, Followed]:
+        query = "SELECT parent, at, after_id FROM chain_progress WHERE job_key = ?"
+        return {parent: Followed(*rest) for parent, *rest in self._db.execute(query, key)}
 
-    def save(self, key: str, progress: Mapping[str, float]) -> None:
+    def save(self, key: str, progress: Mapping[str, Followed]) -> None:
         self._db.execute("DELETE FROM chain_progress WHERE job_key = ?", key)
-        for parent, moment in progress.items():
-            self._db.execute("INSERT INTO chain_progress VALUES (?, ?, ?)", key, parent, moment)
+        for parent, how_far in progress.items():
+            self._db.execute(
+                "INSERT INTO chain_progress VALUES (?, ?, ?, ?)", key, parent, *how_far
+            )
 
     def keep_only(self, keys: Collection[str]) -> None:
         for key in set(self._db.column("SELECT job_key FROM chain_progress")).difference(keys):

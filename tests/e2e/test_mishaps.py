@@ -78,6 +78,15 @@ def test_daemon_goes_on_without_its_history_and_says_so(cron, home, web, loss, i
     daemon.expect(lambda: len(lines(home.project / "capped")) > before)
 
 
+def test_sender_that_retries_from_the_old_history_holds_up_no_news(cron, home, web):
+    web.statuses = [500] * 99
+    cron.job("a", "true", at="1s", notify={"webhook": f"{web.url}/"})
+    daemon = cron.daemon()
+    daemon.expect(lambda: web.posts)
+    (home.config / "cron/history.db").unlink()
+    daemon.expect(lambda: "missed" in web.events())
+
+
 def test_run_under_way_ends_on_record_in_the_new_history(cron, home):
     cron.job("slow", f"touch began; {WAIT_FOR_GO}; echo done", at="1s")
     daemon = cron.daemon()

@@ -4,6 +4,7 @@ The history says what has ended, so it counts whoever ran it, and whether or not
 Each job remembers how far it has followed each parent, in the transaction that queues its run.
 """
 
+import time
 from collections.abc import Callable, Collection, Mapping
 
 from claude_cron.engine.triggers.queueing import offer
@@ -13,10 +14,13 @@ from claude_cron.model.job import Job
 from claude_cron.model.outcome import Outcome
 from claude_cron.model.policy import will_retry
 from claude_cron.model.run import Run, Trigger
+from claude_cron.model.times import CLOCK_SLACK
 from claude_cron.store.job_files import JobFiles
 from claude_cron.store.store import Store
+from claude_cron.store.triggers import Followed
 
 _FAILURES = Outcome.FAILED, Outcome.TIMEOUT, Outcome.BLOCKED, Outcome.DENIED
+_FOLLOWED = Outcome.OK, *_FAILURES
 
 
 class ChainTrigger:
@@ -54,11 +58,14 @@ class ChainTrigger:
 
     def _follow(self, job: Job, now: float) -> None:
         followed, written = self._store.chains.get(job.key), self._files.written_at(job.name)
-        progress = {parent: followed.get(parent, written) for parent in job.parents}
+        progress = {
+            parent: self._by_true_clock(parent, followed.get(parent, Followed(written)))
+            for parent in job.parents
+        }
 
         def latest(parents: Collection[str], outcomes: Collection[Outcome]) -> list[Run]:
             history = self._store.history
-            runs = (history.last_ended_after(name, outcomes, progress[name]) for name in parents)
+            runs = (history.last_ended_after(name, outcomes, *progress[name]) for name in parents)
             return list(filter(None, runs))
 
         causes = latest(job.after, [Outcome.OK])
@@ -71,6 +78,13 @@ class ChainTrigger:
             causes.sort(key=lambda run: run.ended_at)
             event = after_run(causes[-1], self._jobs[causes[-1].job])
             offer(self._store, job, Trigger.AFTER, event, now, causes)
-        progress |= {run.job: run.ended_at for run in causes}
+        progress |= {run.job: progress[run.job]._replace(at=run.ended_at) for run in causes}
         if progress != followed:
             self._store.chains.save(job.key, progress)
+
+    def _by_true_clock(self, parent: str, followed: Followed) -> Followed:
+        """A clock that was ahead has left times in the future, so only ids can tell what is new."""
+        if followed.at <= (now := time.time()) + CLOCK_SLACK:
+            return followed
+        misdated = self._store.history.last_ended_after(parent, _FOLLOWED, now + CLOCK_SLACK)
+        return Followed(0, misdated.id or 0) if misdated else followed._replace(at=now)

@@ -88,7 +88,7 @@ def _rows(key: str, value: str, targets: _TargetConverter) -> list[tuple[str, tu
         case ["probe", source]:
             return [("probes", (int(source, 16), *json.loads(value)))]
         case ["followed"]:
-            return [("chain_progress", each) for each in json.loads(value).items()]
+            return [("chain_progress", (*each, 0)) for each in json.loads(value).items()]
         case ["task", "created"]:
             return [("tasks", (float(value),))]
         case ["task", field]:

@@ -74,7 +74,7 @@ CREATE TABLE probes (
 CREATE TABLE conversations (job_key TEXT PRIMARY KEY, workdir TEXT, saved TEXT);
 CREATE TABLE plan_usage (name TEXT, used REAL, resets_at REAL);
 CREATE TABLE chain_progress (
-    job_key TEXT, parent TEXT, at REAL, PRIMARY KEY (job_key, parent)
+    job_key TEXT, parent TEXT, at REAL, after_id INTEGER, PRIMARY KEY (job_key, parent)
 ) WITHOUT ROWID;
 CREATE TABLE trigger_marks (
     job_key TEXT PRIMARY KEY, run INTEGER, event TEXT, gated_at REAL
