@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from enum import StrEnum, auto
 from pathlib import Path, PureWindowsPath
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -79,8 +79,7 @@ def is_app(executable: str) -> bool:
 
 def _state_from(process: psutil.Process) -> AppState | None:
     with suppress(psutil.NoSuchProcess):
-        facts = process.as_dict(["name", "exe"])  # None for what we may not see
-        name, executable = facts["name"] or "", facts["exe"]
+        name, executable = _fact(process, "name") or "", _fact(process, "exe")
         if is_app(executable or "") or _is_launcher(process, name):
             state = AppState(AppStatus.RUNNING, f"process {process.pid}", process)
         elif not executable and name.lower() in _SHARED_NAMES and _may_be_ours(process):
@@ -91,15 +90,22 @@ def _state_from(process: psutil.Process) -> AppState | None:
     return None
 
 
+def _fact(process: psutil.Process, name: str) -> Any:
+    """None for what we may not see, which psutil on macOS sometimes reports as a SystemError."""
+    with suppress(SystemError):
+        return process.as_dict([name])[name]
+    return None
+
+
 def _is_launcher(process: psutil.Process, name: str) -> bool:
     """Some Linux packages start the app by a script, in a stock Electron."""
     if name.startswith("electron"):
-        return "claude-desktop" in " ".join(process.as_dict(["cmdline"])["cmdline"] or [])
+        return "claude-desktop" in " ".join(_fact(process, "cmdline") or [])
     return name == "claude-desktop"
 
 
 def _may_be_ours(process: psutil.Process) -> bool:
-    return process.as_dict(["username"])["username"] in (None, psutil.Process().username())
+    return _fact(process, "username") in (None, psutil.Process().username())
 
 
 def _is_zombie(process: psutil.Process) -> bool:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from claude_cron.system.processes import end_group, end_with_parent
 from claude_cron.system.reactor import Reactor
+from claude_cron.system.sessions import SESSION_NOTES, note_session
 
 _MAX_OUTPUT_BYTES = 1 << 20
 
@@ -71,7 +72,13 @@ class Shell:
             start_new_session=True,
             preexec_fn=end_with_parent,
         )
-        self.reactor.on_exit(process.pid, lambda status: setattr(process, "returncode", status))
+
+        def ended(status: int) -> None:
+            process.returncode = status
+            note_session(self.env.get(SESSION_NOTES), process.pid)  # for all that it has started
+
+        note_session(self.env.get(SESSION_NOTES), process.pid)  # in case we are killed
+        self.reactor.on_exit(process.pid, ended)
         pipes = [(process.stdout, on_output), (process.stderr, on_errors)]
         readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
         try:

@@ -4,17 +4,22 @@ What the user opens there descends from the run and has its environment, and not
 it. So everything inside counts as the user's, unless it is certainly the run's.
 """
 
-import os
 import re
 from collections import Counter
-from collections.abc import Mapping
 from contextlib import suppress
 
-import psutil
 from psutil import Process
 
 from claude_cron.system.child_env import MULTIPLEXER_VARIABLES, OUTER_MULTIPLEXER
 from claude_cron.system.operating_system import SYSTEM
+from claude_cron.system.process_info import (
+    UNREADABLE,
+    children_of,
+    environment_of,
+    session_of,
+    terminal_of,
+    with_descendants,
+)
 
 _TERMINAL_DEVICE = re.compile(r"/dev/(pts/|tty)\d+")
 
@@ -26,32 +31,31 @@ def used_by_user(processes: set[Process]) -> set[Process]:
     for process in processes:
         terminals = _terminals(process)
         if _has_client(process, terminals):
-            theirs |= _with_descendants(process)
+            theirs |= with_descendants(process)
         elif terminals:
-            inside_servers |= _with_descendants(process)
+            inside_servers |= with_descendants(process)
             own = _first_command(process, terminals)
             if not own.issuperset(terminals):
-                theirs |= _with_descendants(process) - own
+                theirs |= with_descendants(process) - own
     # A process that the user detached has lost its parent, but keeps its session or environment.
-    sessions = {_session(each) for each in theirs} - {None}
+    sessions = {session_of(each.pid) for each in theirs} - {None}
     for process in processes - inside_servers:
-        if _session(process) in sessions or _came_from_multiplexer(process):
-            theirs |= _with_descendants(process)
+        if session_of(process.pid) in sessions or _came_from_multiplexer(process):
+            theirs |= with_descendants(process)
     return theirs
 
 
 def _terminals(server: Process) -> list[Process]:
     """The first process on each of the server's terminals, oldest first."""
     leaders = []
-    with suppress(psutil.Error):
-        for child in server.children():
-            with suppress(psutil.Error):
-                if _session(child) == child.pid and child.terminal():
-                    leaders.append((child.create_time(), child.pid, child))
+    for child in children_of(server):
+        with suppress(*UNREADABLE):
+            if session_of(child.pid) == child.pid and terminal_of(child):
+                leaders.append((child.create_time(), child.pid, child))
     terminals = [leader for *_, leader in sorted(leaders)]
     if not terminals or any(map(_came_from_multiplexer, terminals)):
         return terminals
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         if not server.net_connections("all"):  # nobody can reach it, as with `script`
             return []
     return terminals
@@ -62,47 +66,32 @@ def _first_command(server: Process, terminals: list[Process]) -> set[Process]:
 
     Without arguments it may be a shell, in which the user may have typed since.
     """
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         words = terminals[0].cmdline()
         command = " ".join(words[2:] if words[1:2] == ["-c"] else words)
         has_arguments = any(not word.startswith("-") for word in command.split()[1:])
         if has_arguments and command in " ".join(server.cmdline()):
-            return _with_descendants(terminals[0])
+            return with_descendants(terminals[0])
     return set()
 
 
 def _has_client(server: Process, terminals: list[Process]) -> bool:
     """Whether somebody is connected to its socket, or has handed it their terminal."""
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         # A connection that it has accepted has the same address as the socket that listens.
         addresses = Counter(each.laddr for each in server.net_connections("unix") if each.laddr)
         if any(count > 1 for count in addresses.values()):
             return True
     if not terminals:
         return False
-    with suppress(psutil.Error):
-        if (opened := SYSTEM.open_paths(server.pid)) is not None:
-            opened -= {each.terminal() for each in terminals}
-            return any(map(_TERMINAL_DEVICE.fullmatch, opened))
-    return True  # there is no telling
+    opened, own = SYSTEM.open_paths(server.pid), set(map(terminal_of, terminals))
+    if opened is None or None in own:
+        return True  # there is no telling
+    return any(map(_TERMINAL_DEVICE.fullmatch, opened - own))
 
 
 def _came_from_multiplexer(process: Process) -> bool:
     """Whether it was started inside a multiplexer other than the one that we run in."""
-    env: Mapping[str, str] = {}
-    with suppress(psutil.Error):
-        env = process.environ()
+    env = environment_of(process)
     outer = env.get(OUTER_MULTIPLEXER, "")
     return any(env.get(name, "") not in outer for name in MULTIPLEXER_VARIABLES)
-
-
-def _with_descendants(process: Process) -> set[Process]:
-    with suppress(psutil.Error):
-        return {process, *process.children(recursive=True)}
-    return set()
-
-
-def _session(process: Process) -> int | None:
-    with suppress(OSError):
-        return os.getsid(process.pid)
-    return None

@@ -26,6 +26,10 @@ class OperatingSystem(ABC):
         """Become the parent of each descendant whose own parent ends."""
 
     @abstractmethod
+    def child_pids(self) -> set[int] | None:
+        """Our children, if that can be told without listing every process."""
+
+    @abstractmethod
     def signal_on_parent_death(self, number: int) -> None:
         """Have the kernel signal this process when its parent dies, if it can."""
 
@@ -53,6 +57,13 @@ class Linux(OperatingSystem):
     def adopt_orphans(self) -> None:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
 
+    def child_pids(self) -> set[int] | None:
+        try:
+            lists = [(task / "children").read_bytes() for task in Path("/proc/self/task").iterdir()]
+        except OSError:
+            return None
+        return {int(pid) for each in lists for pid in each.split()}
+
     def signal_on_parent_death(self, number: int) -> None:
         _prctl(_PR_SET_PDEATHSIG, number)
 
@@ -76,6 +87,9 @@ class MacOS(OperatingSystem):
 
     def adopt_orphans(self) -> None:
         """Every orphan goes to launchd."""
+
+    def child_pids(self) -> set[int] | None:
+        return None
 
     def signal_on_parent_death(self, number: int) -> None:
         """The kernel has no such service."""

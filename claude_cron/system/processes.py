@@ -2,22 +2,24 @@
 
 import os
 import signal
-from collections.abc import Callable, Collection
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from claude_cron.system.child_env import MARK, for_children
+from claude_cron.system.child_env import for_children
+from claude_cron.system.files import private_folder
 from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.reactor import Reactor
+from claude_cron.system.sessions import SESSION_NOTES
 
 if TYPE_CHECKING:
     from psutil import Process
 
 EXIT_TIMEOUT = 3  # from SIGTERM to SIGKILL
-_GRACE_SECONDS = 0.2  # for processes that are already exiting
-_MAX_ROUNDS = 5
-# Claude Code sets this for its hooks and MCP servers, and not for the commands that Claude runs.
-_HELPER_VARIABLE = "CLAUDE_PROJECT_DIR"
+_LOOK_INTERVAL = 1
+_NOTES = "sessions"  # a folder in the scratch folder
+Pids = Collection[int | None]
 
 
 def end_group(reactor: Reactor, group: int, timeout: float = EXIT_TIMEOUT) -> None:
@@ -44,114 +46,96 @@ def end_with_parent() -> None:
 class ProcessTree:
     """Our descendants, including those that have detached.
 
-    Each inherits a mark in its environment. On Linux we also adopt the orphans among them, which
-    finds those that drop the mark, and makes it cheap to tell that there are none.
+    Each inherits a mark in its environment, but may drop it, and macOS hides it in the system's
+    programs. So on Linux we adopt the orphans among them, and on macOS we note their sessions.
     """
 
-    def __init__(self, reactor: Reactor, mark: str, keep: bool = False) -> None:
-        self._reactor, self._mark, self._keep = reactor, mark, keep
+    def __init__(
+        self,
+        reactor: Reactor,
+        mark: str,
+        keep: bool = False,
+        scratch: Path | None = None,
+        on_trouble: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._reactor, self._mark, self._keep, self._on_trouble = reactor, mark, keep, on_trouble
+        self._notes = scratch / _NOTES if scratch and not (keep or SYSTEM.adopts_orphans) else None
+        self._helpers: Pids | None = None  # while following
         self.env = for_children("" if keep else mark)
+        if not SYSTEM.adopts_orphans:
+            self.env[SESSION_NOTES] = str(self._notes or "")
         # A shell that execs us can hand us children of its own, as in `claude-cron > >(tee log)`.
-        self._inherited = set(_children()) if reactor.reap() else set()
+        self._inherited: set[Process] = set()
+        if reactor.reap():
+            from claude_cron.system import sweep
+
+            self._inherited = sweep.own_children()
         if not keep:
             SYSTEM.adopt_orphans()
 
-    def end(self, spare: Collection[int | None]) -> list[str]:
+    @contextmanager
+    def following(self, helpers: Pids) -> Iterator[None]:
+        """Meanwhile, note the sessions of all but these children, if the system calls for that."""
+        if self._notes:
+            with suppress(OSError):
+                private_folder(self._notes)
+            self._helpers = helpers
+            self._reactor.after(_LOOK_INTERVAL, self._look)
+        try:
+            yield
+        finally:
+            self._helpers = None
+
+    def end(self, spare: Pids) -> list[str]:
         """End all of them, except the children in `spare`, their descendants, and the user's.
 
         Returns the names of the programs that were ended, less Claude Code's hooks and MCP servers.
         """
-        if self._keep or (SYSTEM.adopts_orphans and not self._reactor.reap()):
+        if self._keep or self._is_surely_empty(spare):
             return []
-        return _end_all(self._reactor, lambda: self._find(spare))
+        try:
+            from claude_cron.system import sweep
 
-    def _find(self, spare: Collection[int | None]) -> set[Process]:
-        spared = {each for each in _children() if each.pid in spare} | self._inherited
-        found = (
-            set(_children(recursive=True)) if SYSTEM.adopts_orphans else _find_marked(self._mark)
-        )
-        found -= spared.union(*(_children(each, recursive=True) for each in spared))
-        return {each for each in found if not _shares_our_session(each)}
+            return sweep.end_all(self._reactor, lambda: self._find(spare))
+        except Exception as error:  # the run is still to be recorded
+            self._on_trouble(f"could not look for what it left running ({error!r})")
+            return []
 
+    def _is_surely_empty(self, spare: Pids) -> bool:
+        if not SYSTEM.adopts_orphans:
+            return False
+        if not self._reactor.reap():
+            return True
+        children = SYSTEM.child_pids()
+        return children is not None and children.issubset(spare)
 
-def end_marked(reactor: Reactor, mark: str) -> None:
-    """End the processes with this mark, which an earlier process left behind when it died."""
-    _end_all(reactor, lambda: _find_marked(mark))
+    def _find(self, spare: Pids) -> set[Process]:
+        from claude_cron.system import sweep
 
+        orphans = () if SYSTEM.adopts_orphans else sweep.find_marked(self._mark, self._notes)
+        return sweep.find_descendants(self._spared(spare), orphans)
 
-def _find_marked(mark: str) -> set[Process]:
-    import psutil
+    def _spared(self, pids: Pids) -> set[Process]:
+        from claude_cron.system import sweep
 
-    found = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.uids().real == os.getuid() and process.environ().get(MARK) == mark:
-                found |= {process, *process.children(recursive=True)}
-    ourselves = psutil.Process()
-    return found - {ourselves, *ourselves.parents()}
+        children = sweep.own_children() if pids else set()
+        return self._inherited | {each for each in children if each.pid in pids}
 
+    def _look(self) -> None:
+        if self._notes and self._helpers is not None:
+            with suppress(Exception):  # the sweep will tell of trouble that lasts
+                from claude_cron.system import sweep
 
-def _end_all(reactor: Reactor, find: Callable[[], set[Process]]) -> list[str]:
-    """End what `find` returns, and return the names to report to the user."""
-    import psutil
-
-    from claude_cron.system.multiplexers import used_by_user
-
-    names: set[str] = set()
-    signalled: set[Process] = set()
-    if processes := _living(find()):
-        processes -= used_by_user(processes)
-        reactor.wind_down(lambda: not _living(processes), _GRACE_SECONDS)
-        # More rounds, for those that were forked meanwhile, and servers whose clients are now gone.
-        for number in range(_MAX_ROUNDS):
-            processes = _living(find())
-            processes -= used_by_user(processes) - signalled
-            if not processes:
-                break
-            names.update(filter(None, map(_name_to_report, processes - signalled)))
-            for process in processes:
-                must_kill = process in signalled or number >= 2
-                with suppress(psutil.Error):
-                    process.send_signal(signal.SIGKILL if must_kill else signal.SIGTERM)
-            signalled.update(processes)
-            reactor.wind_down(lambda: not _living(signalled), 1)
-    reactor.reap()
-    return sorted(names)
+                sweep.note_sessions(
+                    sweep.find_descendants(self._spared(self._helpers)), self._notes
+                )
+            self._reactor.after(_LOOK_INTERVAL, self._look)
 
 
-def _living(processes: set[Process]) -> set[Process]:
-    import psutil
+def end_marked(reactor: Reactor, mark: str, scratch: str = "") -> None:
+    """End what the process with this mark and scratch folder left behind when it died."""
+    notes = Path(scratch, _NOTES) if scratch and not SYSTEM.adopts_orphans else None
+    with suppress(Exception):  # its run is still to be recorded as cut off
+        from claude_cron.system import sweep
 
-    alive = set()
-    for process in processes:
-        with suppress(psutil.Error):
-            if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-                alive.add(process)
-    return alive
-
-
-def _name_to_report(process: Process) -> str | None:
-    """The program's name, without arguments that may hold a secret. None for a hook or server."""
-    import psutil
-
-    with suppress(psutil.Error):
-        if process.environ().get(_HELPER_VARIABLE) not in (None, os.environ.get(_HELPER_VARIABLE)):
-            return None
-    with suppress(psutil.Error):
-        return process.name()
-    return None
-
-
-def _children(parent: Process | None = None, recursive: bool = False) -> list[Process]:
-    import psutil
-
-    with suppress(psutil.Error):
-        return (parent or psutil.Process()).children(recursive)
-    return []
-
-
-def _shares_our_session(process: Process) -> bool:
-    """We start everything in a session of its own, so such a process is somebody else's."""
-    with suppress(OSError):
-        return os.getsid(process.pid) == os.getsid(0)
-    return False
+        sweep.end_all(reactor, lambda: sweep.find_marked(mark, notes))
