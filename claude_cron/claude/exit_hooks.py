@@ -50,10 +50,12 @@ def _has_running_hook(leader: int, after: float) -> bool:
     """Tell a hook from an MCP server by its own session, and from a command by a variable."""
     import psutil
 
-    with suppress(psutil.Error):
+    from claude_cron.system.process_info import UNREADABLE
+
+    with suppress(*UNREADABLE):
         claude = psutil.Process(leader)
         for process in claude.children(recursive=True):
-            with suppress(psutil.Error, OSError):
+            with suppress(*UNREADABLE):
                 sessions = os.getsid(process.pid), os.getsid(process.ppid())
                 is_hook = sessions == (process.pid, leader) and _VARIABLE in process.environ()
                 if is_hook and process.create_time() - claude.create_time() > after - _TICKS:

@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from claude_cron.claude.command_sessions import noting_sessions
 from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.model.job import Job
 
@@ -55,7 +56,7 @@ def environment(
         env["CLAUDE_CODE_DISABLE_CRON"] = "1"
     if not use_credits:  # nothing else pays for it on a plan
         env["CLAUDE_CODE_DISABLE_FAST_MODE"] = "1"
-    return _NO_NOTICES | env
+    return _NO_NOTICES | env | noting_sessions(env)
 
 
 def has_flag(arguments: Sequence[str], *flags: str) -> bool:

@@ -7,12 +7,13 @@ from pathlib import Path
 import psutil
 
 from claude_cron.store.base import DEFAULT
+from claude_cron.system.process_info import UNREADABLE
 
 
 def ccron_on(base: Path) -> int | None:
     """The process of a ccron daemon that runs this folder's jobs."""
     for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+        with suppress(*UNREADABLE):
             if process.name() == "ccron" and "start" in (words := process.cmdline()):
                 given = _base_dir(words) or DEFAULT.replace("~", process.environ().get("HOME", ""))
                 if os.path.samefile(os.path.join(process.cwd(), given), base):

@@ -19,7 +19,7 @@ from claude_cron.system.reactor import Reactor
 
 def clear_leftovers(base: Path, reactor: Reactor) -> None:
     for info in lease.abandoned(base):
-        end_marked(reactor, info.owner)
+        end_marked(reactor, info.owner, info.scratch)
         if info.scratch:
             shutil.rmtree(info.scratch, ignore_errors=True)
         for pattern in info.transcripts:

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 
 from claude_cron.claude.driver import Release, RunTask
@@ -54,7 +54,13 @@ class Runner:
         self.job, self._process = job, process
         self._store, self._recorder = process.store, process.recorder
         self._scratch = process.lease.scratch
-        self._descendants = ProcessTree(process.reactor, process.lease.owner, job.keep_processes)
+        self._descendants = ProcessTree(
+            process.reactor,
+            process.lease.owner,
+            job.keep_processes,
+            self._scratch,
+            self._recorder.warn,
+        )
         self.env = {**os.environ, **job.env, **self._descendants.env, "CLAUDE_CRON_JOB": job.name}
         if job.worktree:
             self.env = without_location(self.env)
@@ -211,6 +217,9 @@ class Runner:
             self.driver.change_prompt(text)
             self.sweep()
             self.job = replace(self.job, prompt=text)
+
+    def following_processes(self) -> AbstractContextManager[None]:
+        return self._descendants.following(helpers=self._process.sender.pids)
 
     def sweep(self) -> None:
         if ended := self._descendants.end(spare=self._own_processes()):

@@ -61,7 +61,8 @@ class Worker:
         try:
             while run := self._source.next_run(self._runner):
                 try:
-                    self._do_run(run)
+                    with self._runner.following_processes():
+                        self._do_run(run)
                 finally:
                     self._runner.leave()
         except Stop as stop:
