@@ -88,6 +88,19 @@ def home(tmp_path_factory, api, release, request):
 
 
 @pytest.fixture
+def macos(home):
+    if sys.platform != "darwin":
+        home.act_as_macos()
+
+
+@pytest.fixture(params=["native"] if sys.platform == "darwin" else ["native", "macos"])
+def each_system(request, home):
+    """Runs the test a second time, with the macOS implementation."""
+    if request.param == "macos":
+        home.act_as_macos()
+
+
+@pytest.fixture
 def cron(home):
     user = User(home)
     yield user

@@ -83,6 +83,13 @@ class Home:
         if not works:
             pytest.skip("this machine gives a process no /etc of its own")
 
+    def act_as_macos(self):
+        """Have claude-cron use its macOS implementation, and meet that system's obstacles."""
+        self.env["PYTHONPATH"] = str(Path(__file__).with_name("macos"))
+        (self.path / "Library").mkdir()
+        (self.path / ".cache").mkdir()
+        (self.path / "Library/Caches").symlink_to("../.cache")  # Claude Code is still on Linux
+
     def use_subscription(self):
         """Usage limits apply only to a plan, which a dummy token in place of the key stands for."""
         self.env["CLAUDE_CODE_OAUTH_TOKEN"] = self.env.pop("ANTHROPIC_API_KEY")
