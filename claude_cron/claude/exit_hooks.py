@@ -12,6 +12,7 @@ from claude_cron.system.reactor import Reactor
 
 _LONGEST_SESSION_END = 60  # Claude Code gives those hooks no more, whatever they ask for
 _VARIABLE = "CLAUDE_PROJECT_DIR"
+_END_OF_COMMAND = "pwd -P >|"  # Claude Code adds this to each command that Claude runs
 _TICKS = 0.03  # the system tells a process's age no more exactly
 _ASYNC_TIMEOUT = 60  # unless a hook states a longer one
 
@@ -50,14 +51,19 @@ def _has_running_hook(leader: int, after: float) -> bool:
     """Tell a hook from an MCP server by its own session, and from a command by a variable."""
     import psutil
 
-    from claude_cron.system.process_info import UNREADABLE
+    from claude_cron.system.process_info import UNREADABLE, environment_of
 
     with suppress(*UNREADABLE):
         claude = psutil.Process(leader)
         for process in claude.children(recursive=True):
             with suppress(*UNREADABLE):
                 sessions = os.getsid(process.pid), os.getsid(process.ppid())
-                is_hook = sessions == (process.pid, leader) and _VARIABLE in process.environ()
+                if sessions != (process.pid, leader):
+                    continue
+                if env := environment_of(process):
+                    is_hook = _VARIABLE in env
+                else:  # macOS hides a shell's
+                    is_hook = _END_OF_COMMAND not in " ".join(process.cmdline())
                 if is_hook and process.create_time() - claude.create_time() > after - _TICKS:
                     return True
     return False

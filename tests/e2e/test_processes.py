@@ -166,6 +166,21 @@ def test_child_of_a_hook_ends_without_a_warning(cron, home):
     assert cron.processes() == []
 
 
+def test_on_macos_an_async_hook_is_waited_for(cron, home, macos):
+    hook = {"type": "command", "command": "sleep 4; touch hooked", "async": True}
+    home.write_settings(hooks={"Stop": [{"hooks": [hook]}]})
+    assert cron.run("go")["outcome"] == "ok"
+    assert (home.project / "hooked").exists()
+
+
+def test_on_macos_a_background_command_is_not_taken_for_a_hook(cron, api, home, macos):
+    hook = {"type": "command", "command": "true", "async": True, "timeout": 600}
+    home.write_settings(hooks={"Stop": [{"hooks": [hook]}]})
+    api.replies = [call("Bash", command="sleep 999", description="d", run_in_background=True)]
+    run = cron.run("go", "--allowed-tools", "Bash", "--stall-timeout", "15s")
+    assert (run["outcome"], cron.processes()) == ("ok", [])
+
+
 @both_systems
 def test_processes_of_others_are_left_alone(cron, home):
     script = f"sleep 999 & exec {CLAUDE_CRON} run go"
