@@ -9,11 +9,11 @@ import click
 
 from claude_cron.cli.common import Value, awake_option, base_option, say
 from claude_cron.model import parsers
-from claude_cron.store.base import RETENTION_DAYS
+from claude_cron.store.base import RETENTION_DAYS, create_base
 from claude_cron.system.locks import Lock
 
 if TYPE_CHECKING:
-    from claude_cron.engine.service import Service
+    from claude_cron.system.service import Service
 
 
 def _daemon_options(command: Callable[..., Any]) -> Callable[..., Any]:
@@ -64,6 +64,7 @@ def install(
     if only_print:
         click.echo(unit.text(), nl=False)
     else:
+        create_base(base)
         unit.install()
         say(f"Installed and started {unit.path}")
     if advice := unit.advice():
@@ -100,6 +101,6 @@ def service_status(base: Path) -> int:
 
 
 def _service(base: Path, *options: str) -> Service:
-    from claude_cron.engine.service import Service
+    from claude_cron.engine.service import daemon_service
 
-    return Service.for_this_machine(base, options)
+    return daemon_service(base, options)

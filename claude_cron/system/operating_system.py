@@ -5,17 +5,23 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from claude_cron.system.service import Service
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 
 class OperatingSystem(ABC):
-    service_manager: str
     managed_settings_folder: Path  # Claude Code's
     adopts_orphans: bool  # whether `adopt_orphans` has an effect
 
     @abstractmethod
     def cache_folder(self, env: Mapping[str, str]) -> Path: ...
+
+    @abstractmethod
+    def service_type(self) -> type[Service]: ...
 
     @abstractmethod
     def keep_awake_commands(self) -> list[list[str]]:
@@ -39,12 +45,16 @@ class OperatingSystem(ABC):
 
 
 class Linux(OperatingSystem):
-    service_manager = "systemd"
     managed_settings_folder = Path("/etc/claude-code")
     adopts_orphans = True
 
     def cache_folder(self, env: Mapping[str, str]) -> Path:
         return Path(env.get("XDG_CACHE_HOME") or _home(env) / ".cache")
+
+    def service_type(self) -> type[Service]:
+        from claude_cron.system.systemd import Systemd
+
+        return Systemd
 
     def keep_awake_commands(self) -> list[list[str]]:
         # KDE and logind heed an `idle` lock, which needs no password. A `sleep` lock would also
@@ -75,12 +85,16 @@ class Linux(OperatingSystem):
 
 
 class MacOS(OperatingSystem):
-    service_manager = "launchd"
     managed_settings_folder = Path("/Library/Application Support/ClaudeCode")
     adopts_orphans = False
 
     def cache_folder(self, env: Mapping[str, str]) -> Path:
         return _home(env) / "Library/Caches"
+
+    def service_type(self) -> type[Service]:
+        from claude_cron.system.launchd import Launchd
+
+        return Launchd
 
     def keep_awake_commands(self) -> list[list[str]]:
         return [["caffeinate", "-i", "-w", str(os.getpid())]]

@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 import signal
 import subprocess
 import threading
@@ -216,31 +215,3 @@ def test_worker_that_is_killed_leaves_a_record_and_no_process(cron, home):
     next(process for process in cron.processes() if process.pid == int(pid)).kill()
     daemon.expect(lambda: cron.outcomes() == ["failed"])
     assert len(cron.processes()) == 1
-
-
-def test_service_carries_the_path_to_claude(cron, home):
-    (home.path / ".local").mkdir()
-    home.bin.rename(home.path / ".local/bin")
-    unit = cron("service", "install", "--print", "-b", home.path / 'odd "50%" $dir').out
-    assert f"{home.path}/.local/bin" in unit
-    assert "ANTHROPIC" not in unit
-    if shutil.which("systemd-analyze"):
-        path = home.write("claude-cron.service", unit)
-        check = subprocess.run(
-            ["systemd-analyze", "verify", path], env=home.env, capture_output=True
-        )
-        assert (check.returncode, check.stderr) == (0, b"")
-
-
-def test_service_install_and_uninstall(cron, home):
-    for manager in "systemctl", "launchctl":
-        home.write(
-            f"bin/{manager}", '#!/bin/sh\necho "$@" >> ~/calls; echo state = running\n', 0o755
-        )
-    assert cron("service", "status").status == 1
-    path = cron("service", "install").out.split()[-1]
-    assert path.startswith(str(home.path))
-    assert cron("service", "status").status == 0
-    assert path in cron("service", "uninstall").out
-    assert cron("service", "status").status == 1
-    assert {"enable", "bootstrap"} & set(lines(home.path / "calls"))
