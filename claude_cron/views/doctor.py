@@ -14,7 +14,7 @@ from claude_cron.claude.prompts import asks_for_loop
 from claude_cron.claude.settings import Settings
 from claude_cron.claude.settings_files import SettingsFiles
 from claude_cron.claude.trust import Trust
-from claude_cron.engine.service import Service
+from claude_cron.engine.service import daemon_service
 from claude_cron.model.errors import ClaudeNotFoundError, UserError
 from claude_cron.model.job import Job
 from claude_cron.model.options import DriverName, JobType
@@ -66,7 +66,7 @@ def daemons_view(check: SelfCheck | None, jobs: set[str]) -> Iterator[tuple[Find
 class Checkup:
     def __init__(self, base: Path) -> None:
         self._base, self._reactor = base, Reactor()
-        self._service = Service.for_this_machine(base)
+        self._service = daemon_service(base)
         self._answers: dict[tuple[object, ...], Any] = {}
         self._files: dict[tuple[object, ...], SettingsFiles] = {}
         self._unapproved: dict[SettingsFiles, list[str]] = {}
