@@ -1,30 +1,27 @@
 """Which machine, store and account a request is for, and so which registry it goes to."""
 
-import os
-import platform
 from typing import Any
 
 from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.machine import this_machine
 from claude_cron.desktop.registry import STORES, Registry, TaskStore
 from claude_cron.desktop.request import is_creation
 from claude_cron.model.errors import UserError
 
 
-def this_host() -> str:
-    return os.environ.get("COMPUTERNAME", "").strip() or platform.node().partition(".")[0]
-
-
 def address_of(registry: Registry) -> Json:
     """The keys that name a registry in a record. One with no account is named by its path."""
     path = {} if registry.account else {"registry": str(registry.path.resolve())}
-    return {"host": this_host(), "store": registry.store, "account": registry.account} | path
+    return this_machine().address | {"store": registry.store, "account": registry.account} | path
 
 
 def why_elsewhere(raw: Any, registry: Registry) -> str:
     """Why a request is not for this registry, or "" if it may be."""
     host, store, account = (text_of(raw, key).strip() for key in ("host", "store", "account"))
-    if host and host.lower() != this_host().lower():
-        return f"it is for the machine {host}, and this is {this_host() or 'one with no name'}"
+    if not (machine := this_machine()).answers_to(host, text_of(raw, "machine")):
+        if host.lower() in ("", machine.name.lower()):
+            return "it is for another machine"
+        return f"it is for the machine {host}, and this is {machine.name or 'one with no name'}"
     if store in STORES and store != registry.store:
         return f"it is for the {store} store, and this is {registry.store}"
     if account and registry.account and account != registry.account:

@@ -7,8 +7,8 @@ journal without its draft proves that the steps took effect, whatever has been e
 import hashlib
 from pathlib import Path
 
-from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import ListFile, replace
+from claude_cron.desktop.machine import this_machine
 from claude_cron.desktop.plan import Step, StepVerdict
 
 
@@ -17,8 +17,11 @@ class MergeJournal:
 
     def __init__(self, folder: Path, registry: Path) -> None:
         self._registry = registry.resolve()
-        key = ascii([this_host().lower(), str(self._registry), str(folder.resolve())])
-        name = f".merge-{hashlib.sha256(key.encode()).hexdigest()[:12]}"
+        machine = this_machine()
+        # Release 0.1.0 went by the host name, and may have left a merge unfinished.
+        owners = [machine.id or machine.name, *machine.names]
+        names = [_name_of(owner, self._registry, folder) for owner in owners]
+        name = next((each for each in names if (folder / f"{each}.json").exists()), names[0])
         self._file = ListFile(folder / f"{name}.json", "steps")
         self._draft = self._registry.with_name(f"{name}.draft")
 
@@ -50,3 +53,8 @@ class MergeJournal:
     def close(self) -> None:
         self._file.path.unlink()
         self._draft.unlink(missing_ok=True)
+
+
+def _name_of(owner: str, registry: Path, folder: Path) -> str:
+    key = ascii([owner.lower(), str(registry), str(folder.resolve())])
+    return f".merge-{hashlib.sha256(key.encode()).hexdigest()[:12]}"

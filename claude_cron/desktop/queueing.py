@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import Json, text_of
+from claude_cron.desktop.machine import this_machine
 from claude_cron.desktop.plan import Step, StepVerdict
 from claude_cron.desktop.registry import Registry
 from claude_cron.desktop.request import parse, suggest, undone_by
@@ -42,11 +42,14 @@ class Batch:
 
     def add(self, draft: Json) -> None:
         """Add the request, unless it repeats the latest one queued for its task."""
-        stamps = {"requestedAt": timestamp(), "host": this_host(), "id": os.urandom(8).hex()}
+        stamps = {"requestedAt": timestamp(), **this_machine().address, "id": os.urandom(8).hex()}
         request = {key: value for key, value in (draft | stamps | self._address).items() if value}
         task = draft["taskId"]
         latest = self._latest.get(task, {})
-        if all(latest.get(key) == request.get(key) for key in _COMPARED_KEYS):
+        is_alike = all(latest.get(key) == request.get(key) for key in _COMPARED_KEYS)
+        if is_alike and this_machine().answers_to(
+            text_of(latest, "host"), text_of(latest, "machine")
+        ):
             return
         if why := self._why_rejected(request):
             raise UserError(f"{task}: {why}")

@@ -47,7 +47,7 @@ def parse(raw: Any) -> Request:
     """Raises ValueError, with the reason for rejecting it."""
     if not isinstance(raw, dict):
         raise ValueError('a request must be an object with "taskId" and "fields"')
-    for key in "op", "taskId", "host", "store", "account", "skillBody", "description":
+    for key in "op", "taskId", "host", "machine", "store", "account", "skillBody", "description":
         if not isinstance(raw.get(key), str | None):
             raise ValueError(f'"{key}" must be text')
     if raw.get("op") and raw["op"] not in list(Operation):

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from claude_cron.desktop import locations
-from claude_cron.desktop.address import address_of, this_host
+from claude_cron.desktop.address import address_of
 from claude_cron.desktop.files import Json, ListFile, text_of
 from claude_cron.desktop.journal import MergeJournal
+from claude_cron.desktop.machine import this_machine
 from claude_cron.desktop.plan import MergePlan, Step, plan
 from claude_cron.desktop.registry import Registry
 from claude_cron.model.errors import UserError
@@ -99,7 +100,7 @@ def timestamp() -> str:
 
 
 def markdown_report(steps: list[Step], title: str) -> str:
-    lines = [f"## {timestamp()} {one_line(this_host())}: {title}", ""]
+    lines = [f"## {timestamp()} {one_line(this_machine().name)}: {title}", ""]
     for step in steps:
         reason = one_line(text_of(step.request, "reason"))
         lines.append(f"- {step}" + (f" ({reason})" if reason else ""))

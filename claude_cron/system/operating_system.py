@@ -4,6 +4,8 @@ import os
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -22,6 +24,10 @@ class OperatingSystem(ABC):
 
     @abstractmethod
     def service_type(self) -> type[Service]: ...
+
+    @abstractmethod
+    def machine_id(self) -> bytes:
+        """What the machine is known by for good. Empty if it has nothing of the kind."""
 
     @abstractmethod
     def keep_awake_commands(self) -> list[list[str]]:
@@ -55,6 +61,9 @@ class Linux(OperatingSystem):
         from claude_cron.system.systemd import Systemd
 
         return Systemd
+
+    def machine_id(self) -> bytes:
+        return _read_machine_id()
 
     def keep_awake_commands(self) -> list[list[str]]:
         # KDE and logind heed an `idle` lock, which needs no password. A `sleep` lock would also
@@ -96,6 +105,9 @@ class MacOS(OperatingSystem):
 
         return Launchd
 
+    def machine_id(self) -> bytes:
+        return _host_uuid()
+
     def keep_awake_commands(self) -> list[list[str]]:
         return [["caffeinate", "-i", "-w", str(os.getpid())]]
 
@@ -114,6 +126,22 @@ class MacOS(OperatingSystem):
 
 def _home(env: Mapping[str, str]) -> Path:
     return Path(env.get("HOME") or Path.home())
+
+
+@cache
+def _read_machine_id() -> bytes:
+    with suppress(OSError, ValueError):  # an image's may be empty, or say "uninitialized"
+        return bytes.fromhex(Path("/etc/machine-id").read_text())
+    return b""
+
+
+@cache
+def _host_uuid() -> bytes:
+    import ctypes
+
+    uuid, timeout = ctypes.create_string_buffer(16), (ctypes.c_long * 2)(5, 0)
+    gethostuuid = getattr(ctypes.CDLL(None), "gethostuuid", None)
+    return uuid.raw if gethostuuid and gethostuuid(uuid, timeout) == 0 else b""
 
 
 def _prctl(option: int, value: int) -> None:

@@ -4,7 +4,9 @@ import pytest
 from claude_cron.desktop import locations
 from tests.desktop.rig import Machine
 
-SETTINGS = "XDG_CONFIG_HOME CLAUDE_CONFIG_DIR CLAUDE_CRON_DIR CDA_SELF_PROTECT_PREFIX"
+SETTINGS = (
+    "XDG_CONFIG_HOME XDG_CACHE_HOME CLAUDE_CONFIG_DIR CLAUDE_CRON_DIR CDA_SELF_PROTECT_PREFIX"
+)
 
 
 @pytest.fixture

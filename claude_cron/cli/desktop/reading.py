@@ -9,8 +9,9 @@ from claude_cron.cli.desktop.changes import apply, create, rollback, set_
 from claude_cron.cli.desktop.common import Selection, say_json, say_table, with_selection
 from claude_cron.cli.desktop.setup import install, skill, uninstall
 from claude_cron.desktop import checks, locations
-from claude_cron.desktop.address import this_host, was_made_in
+from claude_cron.desktop.address import was_made_in
 from claude_cron.desktop.files import Json, local_time, text_of
+from claude_cron.desktop.machine import this_machine
 from claude_cron.desktop.plan import describe_changes
 from claude_cron.model import parsers
 from claude_cron.model.text import count
@@ -88,7 +89,9 @@ def status(selection: Selection, as_json: bool, has_work: bool) -> int:
     rejected = selection.queue.rejected.objects()
     if as_json:
         pending = [{"request": s.request, "verdict": s.verdict, "why": s.why} for s in steps]
-        say_json({"app": app.status, "host": this_host(), "pending": pending, "rejected": rejected})
+        say_json(
+            {"app": app.status, **this_machine().address, "pending": pending, "rejected": rejected}
+        )
         return 0
     say(f"{app}.")
     say(f"{count(len(steps), 'request')} queued{', which would:' if steps else '.'}")

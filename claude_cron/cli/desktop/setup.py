@@ -15,8 +15,8 @@ import click
 from claude_cron.cli.common import Value, base_option, say
 from claude_cron.cli.desktop.common import Selection, with_selection
 from claude_cron.desktop import locations, windows
-from claude_cron.desktop.address import this_host
 from claude_cron.desktop.files import replace
+from claude_cron.desktop.machine import this_machine
 from claude_cron.model import front_matter, parsers
 from claude_cron.model.errors import UserError
 from claude_cron.store.job_files import JobFiles
@@ -25,7 +25,10 @@ ON_WINDOWS = sys.platform == "win32"
 _DESKTOP = "-P", "-m", "claude_cron", "desktop"
 _APPLY = *_DESKTOP, "apply", "--wait"
 # The daemon may be started without them.
-_SETTINGS = "CDA_SELF_PROTECT_PREFIX", "CLAUDE_CONFIG_DIR", "COMPUTERNAME", "XDG_CONFIG_HOME"
+_SETTINGS = (
+    *("CDA_SELF_PROTECT_PREFIX", "CLAUDE_CONFIG_DIR", "COMPUTERNAME"),
+    *("XDG_CONFIG_HOME", "XDG_CACHE_HOME"),
+)
 
 _name_option = click.option(
     "--name", default="desktop-apply", help="The job or scheduled task. Default: desktop-apply."
@@ -42,13 +45,15 @@ def skill(selection: Selection, only_print: bool, force: bool) -> None:
     template = files("claude_cron.desktop").joinpath("skill.md").read_text("utf-8")
     flags = (subprocess.list2cmdline if ON_WINDOWS else shlex.join)(selection.flags())
     text = Template(template).substitute(
-        care=selection.queue.folder, flags=flags, host=json.dumps(this_host())
+        care=selection.queue.folder,
+        flags=flags,
+        address=json.dumps(this_machine().address).strip("{}"),
     )
     if only_print:
         say(text.rstrip())
         return
     # Cowork sees only granted folders, and the care folder may be synced between machines.
-    guide = selection.queue.folder / "GUIDE-{}.md".format(re.sub(r"\W", "-", this_host()))
+    guide = selection.queue.folder / "GUIDE-{}.md".format(re.sub(r"\W", "-", this_machine().name))
     paths = [locations.claude_config() / "skills/desktop-task-care/SKILL.md", guide]
     for path in paths:
         if not force and path.exists() and path.read_bytes() != text.encode():
