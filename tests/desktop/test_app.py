@@ -89,3 +89,14 @@ def test_only_the_registrys_own_mount_counts(desktop, monkeypatch):
     assert desktop.json("status")["app"] == "closed"
     mount(monkeypatch, ("/", "overlay"), (desktop.care, "9p"), in_container=True)
     assert desktop.json("status")["app"] == "closed"
+
+
+@pytest.mark.processes
+def test_the_app_is_found_though_psutil_fails_on_names(desktop, monkeypatch):
+    def fail(process):
+        raise SystemError("returned a result with an exception set")
+
+    monkeypatch.setattr(psutil.Process, "name", fail)
+    assert desktop.json("status")["app"] == "closed"
+    desktop.start_app()
+    assert desktop.json("status")["app"] == "running"
