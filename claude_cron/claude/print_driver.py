@@ -23,6 +23,7 @@ from claude_cron.claude.turn_facts import ApiError, Denial, TurnFacts
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Verdict, out_of_time
 from claude_cron.model.run import Run
+from claude_cron.system.clock import awake_time
 from claude_cron.system.command import Shell
 
 FLAGS = "--print", "--output-format=stream-json", "--verbose"
@@ -137,7 +138,7 @@ class PrintDriver(Driver):
         (source := host.scratch / "prompt").write_text(text, "utf-8")
         with source.open("rb") as stdin:
             shell = Shell(host.reactor, task.folder, dict(task.env))
-            started = time.monotonic()
+            started = awake_time()
             status = shell.stream(
                 [*command, *arguments],
                 take,
@@ -149,7 +150,7 @@ class PrintDriver(Driver):
             )
         if status is None and self._overspent:
             return self._overspent
-        if status is None and job.timeout and time.monotonic() - started >= timeout:
+        if status is None and job.timeout and awake_time() - started >= timeout:
             return out_of_time(job)
         if status is None:
             return verdict.stalled(job)

@@ -65,8 +65,11 @@ def install(
         click.echo(unit.text(), nl=False)
     else:
         create_base(base)
+        earlier_daemon = Lock.of_daemon(base).holder()
         unit.install()
         say(f"Installed and started {unit.path}")
+        for problem in _first_problems(base, earlier_daemon):
+            say(problem, err=True)
     if advice := unit.advice():
         say(advice, err=True)
 
@@ -98,6 +101,20 @@ def service_status(base: Path) -> int:
     if advice := installed and unit.advice():
         say(advice)
     return 0 if active else 1
+
+
+def _first_problems(base: Path, earlier_daemon: int | None) -> list[str]:
+    """What keeps the new service from running the jobs, while the user is there to allow it."""
+    from claude_cron.engine.self_checker import ask_for_check, await_new_daemon
+    from claude_cron.store.job_files import JobFiles
+
+    if not (jobs := {file.name for file in JobFiles(base) if file.job and file.job.enabled}):
+        return []
+    if not (pid := await_new_daemon(base, earlier_daemon)):
+        return ["Its daemon has not come up yet; `claude-cron service status` tells more."]
+    if not (check := ask_for_check(base, pid, jobs)):
+        return ["Its daemon does not answer; `claude-cron doctor` tells more."]
+    return [f"{job}: {text}" for job, text in check.obstacles if job in jobs]
 
 
 def _service(base: Path, *options: str) -> Service:

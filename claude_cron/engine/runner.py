@@ -25,6 +25,7 @@ from claude_cron.model.run import Run
 from claude_cron.store.probes import ProbeOutput
 from claude_cron.store.secrets import read_secrets, sensitive_values
 from claude_cron.system.child_env import without_location
+from claude_cron.system.clock import awake_time
 from claude_cron.system.command import Shell
 from claude_cron.system.processes import ProcessTree
 
@@ -37,7 +38,7 @@ class RunContext:
     folder: str  # where it works; Claude may move on from the job's own
     env: Mapping[str, str] = field(default_factory=dict)  # empty until it is prepared
     variables: Mapping[str, str] = field(default_factory=dict)
-    deadline: float = math.inf  # for Claude's turns
+    deadline: float = math.inf  # for Claude's turns, in awake time
     verdict: Verdict | None = None  # on its turns so far
     is_goal_met: bool = False
 
@@ -136,7 +137,7 @@ class Runner:
         """Begin the run's work, or that of a fire. Returns what Claude is to be told of it."""
         self._scratch.mkdir(mode=0o700, exist_ok=True)
         sections = self.open_work().begin(context.run, self._shell(context))
-        context.deadline = time.time() + (self.job.timeout or math.inf)
+        context.deadline = awake_time() + (self.job.timeout or math.inf)
         return sections
 
     def drive(self, context: RunContext) -> Verdict:
@@ -241,7 +242,7 @@ class Runner:
             self.driver.release(Release.PROCESS)
 
     def _task(self, context: RunContext, text: Prompt) -> RunTask:
-        time_left, worktree = context.deadline - time.time(), self.open_work().place.worktree_name
+        time_left, worktree = context.deadline - awake_time(), self.open_work().place.worktree_name
         return RunTask(text, context.folder, context.env, time_left, worktree)
 
     def _judge(self, context: RunContext, verdict: Verdict) -> Judgement:
@@ -250,9 +251,9 @@ class Runner:
             self.driver.release(Release.PROCESS)
         if self.job.worktree:  # or else they could go on writing
             self.sweep()
-        began, summary = time.time(), self._take_summary(context.run)
+        began, summary = awake_time(), self._take_summary(context.run)
         judgement = self.open_work().judge(verdict, summary, self._shell(context))
-        context.deadline += time.time() - began  # the timeout is for Claude's own time
+        context.deadline += awake_time() - began  # the timeout is for Claude's own time
         if self.job.worktree:  # such as the agent that has signed the commit
             self._descendants.end(spare=self._own_processes())
         return judgement

@@ -15,6 +15,7 @@ from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import Reactor
 
 TIMEOUT = 45
+START_TIMEOUT = 15
 
 
 class SelfChecker:
@@ -69,6 +70,16 @@ class SelfChecker:
             self._log(f"{obstacle.job}: {obstacle.text}")
         with suppress(OSError):  # the next load tries again
             self.check(())
+
+
+def await_new_daemon(base: Path, earlier: int | None) -> int | None:
+    """The process of the daemon that takes the place of that one, if one comes."""
+    deadline = time.monotonic() + START_TIMEOUT
+    while time.monotonic() < deadline:
+        if (pid := Lock.of_daemon(base).holder()) not in (None, earlier):
+            return pid
+        time.sleep(0.05)
+    return None
 
 
 def ask_for_check(base: Path, pid: int, names: Iterable[str]) -> SelfCheck | None:

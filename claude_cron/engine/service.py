@@ -12,8 +12,8 @@ from claude_cron.model.errors import ClaudeNotFoundError
 from claude_cron.store.base import DEFAULT
 from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.service import Service
+from claude_cron.system.service_watchdog import AS_SERVICE
 
-AS_SERVICE = "CLAUDE_CRON_SERVICE"  # tells the daemon that it is restarted if it fails
 _INHERITED_VARIABLES = "CLAUDE_CONFIG_DIR", "LANG", "TZ"  # and never a key
 
 

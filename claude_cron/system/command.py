@@ -4,9 +4,9 @@ import math
 import os
 import subprocess
 from collections.abc import Callable, Sequence
-from time import monotonic
 from typing import NamedTuple
 
+from claude_cron.system.clock import awake_time
 from claude_cron.system.processes import end_group, end_with_parent
 from claude_cron.system.reactor import Reactor
 from claude_cron.system.sessions import SESSION_NOTES, note_session
@@ -82,10 +82,10 @@ class Shell:
         pipes = [(process.stdout, on_output), (process.stderr, on_errors)]
         readers = {pipe: self._reader(pipe.fileno(), to) for pipe, to in pipes if pipe and to}
         try:
-            self._output_at = monotonic()
+            self._output_at = awake_time()
             deadline = self._output_at + timeout
             while process.returncode is None and not give_up():
-                if (left := min(deadline, self._output_at + silence) - monotonic()) <= 0:
+                if (left := min(deadline, self._output_at + silence) - awake_time()) <= 0:
                     break
                 self.reactor.step(left)
             return process.returncode
@@ -101,7 +101,7 @@ class Shell:
     def _reader(self, fd: int, deliver: Callable[[bytes], None]) -> Callable[[], None]:
         def read() -> None:
             if data := self.reactor.read(fd):
-                self._output_at = monotonic()
+                self._output_at = awake_time()
                 deliver(data)
 
         os.set_blocking(fd, False)

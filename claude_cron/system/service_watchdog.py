@@ -5,6 +5,7 @@ import os
 import socket
 from contextlib import suppress
 
+AS_SERVICE = "CLAUDE_CRON_SERVICE"  # tells the daemon that it is restarted if it fails
 STUCK_AFTER = 240  # less than the unit's WatchdogSec, as only our own end shows where it hung
 
 
@@ -13,7 +14,7 @@ class ServiceWatchdog:
 
     def __init__(self, timeout: float = STUCK_AFTER) -> None:
         # These are taken out, or a run's programs would take themselves for the service.
-        self.is_service = bool(os.environ.pop("CLAUDE_CRON_SERVICE", ""))
+        self.is_service = bool(os.environ.pop(AS_SERVICE, ""))
         self._systemd = os.environ.pop("NOTIFY_SOCKET", "")
         for name in "WATCHDOG_USEC", "WATCHDOG_PID":
             os.environ.pop(name, None)

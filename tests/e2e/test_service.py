@@ -8,6 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.rig.home import CLAUDE_CRON
+
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it is about systemd")
 
 SYSTEMCTL = '#!/bin/sh\necho "$@" >> ~/calls\n'
@@ -96,3 +98,14 @@ def test_under_wsl_it_says_what_stops_the_service(cron, home):
     home.env["WSL_DISTRO_NAME"] = "Debian"
     assert "last terminal closes" in cron("service", "install").err
     assert "last terminal closes" in cron("service", "status").out
+    assert "last terminal closes" in cron("doctor").out
+
+
+@on_linux
+def test_install_tells_what_the_service_lacks(cron, home):
+    start = "env -u ANTHROPIC_API_KEY setsid -f claude-cron start </dev/null >/dev/null 2>&1"
+    (home.bin / "claude-cron").symlink_to(CLAUDE_CRON)
+    home.write("bin/systemctl", f'#!/bin/sh\n[ "$2" != restart ] || {start}\n', 0o755)
+    cron.job("digest", "go", type="claude", every="1h")
+    problem = "digest: for the daemon, Claude Code is not signed in"
+    assert problem in cron("service", "install").err
