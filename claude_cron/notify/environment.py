@@ -31,13 +31,15 @@ def inherited_by(run: Run, base: Path, starter: int) -> dict[str, str]:
     """
     import psutil
 
+    from claude_cron.system.process_info import UNREADABLE
+
     owner = pid_of(run.owner)
     if owner == starter:
         return dict(os.environ)
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         if owner and lease.is_alive(base, run.owner):
             return psutil.Process(owner).environ()
-    with suppress(psutil.Error):
+    with suppress(*UNREADABLE):
         if not run.is_of_loop and (daemon := Lock.of_daemon(base).holder()):
             return psutil.Process(daemon).environ()
     return {name: os.environ[name] for name in LOGIN_VARIABLES if name in os.environ}

@@ -66,12 +66,18 @@ class Linux(OperatingSystem):
         return _read_machine_id()
 
     def keep_awake_commands(self) -> list[list[str]]:
-        # KDE and logind heed an `idle` lock, which needs no password. A `sleep` lock would also
+        # logind heeds an `idle` lock, which needs no password. A `sleep` lock would also
         # refuse a sleep that the user asks for. GNOME heeds only what its own session is told.
         who, why = "claude-cron", "Scheduled work is under way"
         gnome = ["gnome-session-inhibit", "--inhibit", "suspend", "--app-id", who, "--reason", why]
         logind = ["systemd-inhibit", "--what=idle", f"--who={who}", f"--why={why}"]
-        return [[*gnome, "cat"], [*logind, "cat"]]
+        commands = [[*gnome, "cat"], [*logind, "cat"]]
+        # Under KDE that lock would keep the screen from locking too. Its own program succeeds on
+        # any desktop, and does not pass its input on.
+        if "KDE" in os.environ.get("XDG_CURRENT_DESKTOP", ""):
+            until_we_end = ["tail", f"--pid={os.getpid()}", "-s", "30", "-f", os.devnull]
+            commands.insert(0, ["kde-inhibit", "--power", "--", *until_we_end])
+        return commands
 
     def adopt_orphans(self) -> None:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)

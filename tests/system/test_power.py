@@ -94,6 +94,13 @@ def test_gnome_is_asked_first(holder, home, gnome, tried):
     assert "cannot" not in running.out
 
 
+@pytest.mark.parametrize(("desktop", "program"), [("KDE", "kde"), ("XFCE", "systemd")])
+def test_kde_is_asked_only_on_its_own_desktop(holder, home, desktop, program):
+    home.env["XDG_CURRENT_DESKTOP"] = desktop
+    holder({"kde-inhibit": HOLDS, "systemd-inhibit": HOLDS})
+    assert [call.split()[0] for call in calls(home)] == [f"{program}-inhibit"]
+
+
 def test_a_refusal_is_told_once_and_not_tried_again_at_once(holder, home):
     running = holder({"systemd-inhibit": REFUSES})
     refusal = "systemd-inhibit cannot keep the machine awake (Access denied)"
