@@ -4,8 +4,8 @@ import math
 import os
 import select
 import signal
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from enum import StrEnum
 from time import monotonic
 
@@ -45,6 +45,7 @@ class Reactor:
         self._signals: dict[int, Callable[[], object]] = {}
         self._children: dict[int, Callable[[int], None]] = {}
         self._alarms: dict[Callable[[], None], float] = {}
+        self._is_input_paused = False
         self.stopped_by: StopSource | None = None
         self._stop_by = math.inf
 
@@ -123,6 +124,15 @@ class Reactor:
             self._dispatch(min(left, poll))
         return True
 
+    @contextmanager
+    def input_paused(self) -> Iterator[None]:
+        """Waits within read nothing but signals, so whoever writes to us has to wait too."""
+        was_paused, self._is_input_paused = self._is_input_paused, True
+        try:
+            yield
+        finally:
+            self._is_input_paused = was_paused
+
     def outwait(self, done: Callable[[], object], timeout: float) -> None:
         """Wait, though we have been told to stop."""
         self._stop_by = max(self._stop_by, monotonic() + timeout)
@@ -141,8 +151,9 @@ class Reactor:
     def _dispatch(self, timeout: float) -> None:
         alarm = min(self._alarms.values(), default=math.inf) - monotonic()
         timeout = max(min(timeout, alarm, LONGEST_SLEEP), 0)
+        readers = [self._signal_pipe] if self._is_input_paused else self._readers
         # Unlike its successors, `select` takes terminals on macOS and plain files on Linux.
-        readable, writable, _ = select.select(self._readers, self._writers, (), timeout)
+        readable, writable, _ = select.select(readers, self._writers, (), timeout)
         for handlers, ready in (self._readers, readable), (self._writers, writable):
             for fd in ready:
                 if handler := handlers.get(fd):
@@ -182,7 +193,9 @@ class Outbox:
             self._flush()
 
     def drain(self) -> None:
-        self._reactor.wind_down(lambda: not self.pending, math.inf, poll=math.inf)
+        """Wait for the reader. Input waits too: its handlers would add more, and call this."""
+        with self._reactor.input_paused():
+            self._reactor.wind_down(lambda: not self.pending, math.inf, poll=math.inf)
 
     def close(self) -> None:
         self.broken = True

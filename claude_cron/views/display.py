@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import textwrap
 import time
 from typing import TYPE_CHECKING, NamedTuple
@@ -16,6 +17,8 @@ from claude_cron.views.style import headline, paint, remark, warning_lines
 
 if TYPE_CHECKING:  # the daemon has no terminal
     from claude_cron.system.mirror import Mirror
+
+_MAX_PENDING_BYTES = 1 << 20
 
 
 class Output(NamedTuple):
@@ -39,7 +42,9 @@ class Plain(Display):
 
     def __init__(self, reactor: Reactor, as_json: bool) -> None:
         self._reactor, self._as_json = reactor, as_json
-        self._out, self._errors = Outbox(reactor, 1), Outbox(reactor, 2)
+        self._out = Outbox(reactor, 1)
+        # After `2>&1`, only one queue keeps the lines whole and in order for a slow reader.
+        self._errors = self._out if os.path.sameopenfile(1, 2) else Outbox(reactor, 2)
         self._streamed = False
         self._announced: tuple[str, float] | None = None
 
@@ -51,10 +56,7 @@ class Plain(Display):
     def output(self, text: str, is_error: bool) -> None:
         if is_error or not self._as_json:
             self._streamed |= not is_error
-            outbox = self._errors if is_error else self._out
-            outbox.write(printable(text).encode())
-            if len(outbox.pending) > 1 << 20:  # the script has to wait for a slow reader
-                outbox.drain()
+            _write_at_readers_pace(self._errors if is_error else self._out, printable(text))
 
     def answer(self, text: str) -> None:
         if text and not self._as_json and not self._streamed:
@@ -83,9 +85,15 @@ class Plain(Display):
         self._errors.drain()
 
     def _print(self, text: str) -> None:
-        self._out.write(f"{text}\n".encode())
+        _write_at_readers_pace(self._out, f"{text}\n")
         if self._out.broken:
             self._reactor.stop(StopSource.CLOSED_PIPE)
+
+
+def _write_at_readers_pace(outbox: Outbox, text: str) -> None:
+    outbox.write(text.encode())
+    if len(outbox.pending) > _MAX_PENDING_BYTES:
+        outbox.drain()
 
 
 class Logged(Plain):
