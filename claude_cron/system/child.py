@@ -2,10 +2,11 @@
 
 import os
 import signal
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
-from typing import Any, Protocol, cast
+from typing import Any, Protocol
 
 import pexpect
 
@@ -13,6 +14,8 @@ from claude_cron.system.escapes import query_replies, split_unfinished
 from claude_cron.system.processes import EXIT_TIMEOUT, end_group
 from claude_cron.system.reactor import Outbox, Reactor
 from claude_cron.system.screen import Screen
+
+_CANNOT_EXECUTE = 126  # as a shell says it
 
 
 class Viewer(Protocol):
@@ -41,20 +44,8 @@ class Child:
         stdin: Path | None = None,
         viewer: Viewer,
     ) -> None:
-        def prepare() -> None:
-            for number in signal.SIGPIPE, signal.SIGHUP, signal.SIGXFSZ:
-                signal.signal(number, signal.SIG_DFL)
-            if stdin:
-                os.dup2(os.open(stdin, os.O_RDONLY), 0)
-
         size = viewer.size
-        try:
-            pty = pexpect.spawn(
-                command[0], list(command[1:]), cwd=cwd, env=env, dimensions=size, preexec_fn=prepare
-            )
-        except pexpect.ExceptionPexpect as error:
-            raise FileNotFoundError(str(error)) from None
-        self._pty = cast(Any, pty)  # its stubs leave out the ptyprocess beneath
+        self._pty = _spawn(command, cwd, env, stdin, size)
         self._pty.ptyproc.delayafterclose = 0
         self._reactor = reactor
         self._viewer: Viewer | None = viewer
@@ -106,3 +97,41 @@ class Child:
             self.send(query_replies(output))
         self.screen.feed(output)
         self.output_at = monotonic()
+
+
+def _spawn(
+    command: Sequence[str],
+    cwd: str,
+    env: Mapping[str, str],
+    stdin: Path | None,
+    size: tuple[int, int],
+) -> Any:  # pexpect's stubs leave out the ptyprocess beneath
+    def prepare() -> None:
+        os.chdir(cwd)  # ptyprocess passes on an error from here, but none from its own `cwd`
+        for number in signal.SIGPIPE, signal.SIGHUP, signal.SIGXFSZ:
+            signal.signal(number, signal.SIG_DFL)
+        if stdin:
+            os.dup2(os.open(stdin, os.O_RDONLY), 0)
+
+    try:
+        with _child_ends_on_error():
+            return pexpect.spawn(
+                command[0], list(command[1:]), env=env, dimensions=size, preexec_fn=prepare
+            )
+    except pexpect.ExceptionPexpect as error:
+        raise FileNotFoundError(str(error)) from None
+
+
+@contextmanager
+def _child_ends_on_error() -> Iterator[None]:
+    """An error between fork and exec must not unwind the child's copy of our stack."""
+    parent = os.getpid()
+    try:
+        yield
+    except BaseException as error:
+        if os.getpid() != parent:
+            try:
+                os.write(2, f"{error}\n".encode(errors="replace"))
+            finally:
+                os._exit(_CANNOT_EXECUTE)
+        raise
