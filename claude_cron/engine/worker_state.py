@@ -3,13 +3,14 @@
 It gets run ids on standard input, one a line, and answers with its state, a byte at a time.
 """
 
-import sys
 from enum import IntEnum
 from pathlib import Path
 
+from claude_cron.system.interpreter import module_command
+
 
 def worker_command(base: Path, job: str) -> list[str]:
-    return [sys.executable, "-P", "-m", "claude_cron.background", str(base), job]
+    return module_command("claude_cron.background", base, job)
 
 
 class WorkerState(IntEnum):

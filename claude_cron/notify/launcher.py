@@ -2,10 +2,10 @@
 
 import os
 import subprocess
-import sys
 
 from claude_cron.store.store import Store
 from claude_cron.system.child_env import MARK
+from claude_cron.system.interpreter import module_command
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import Reactor
 
@@ -16,9 +16,8 @@ def start_sender(store: Store) -> subprocess.Popen[bytes] | None:
     """Start a sender, if there is work for one and none runs. It may outlive this process."""
     if not store.deliveries.has_work() or Lock.of_sender(store.base).holder():
         return None
-    arguments = str(store.base), str(os.getpid())
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", "claude_cron.notify.sender", *arguments],
+        module_command("claude_cron.notify.sender", store.base, os.getpid()),
         cwd="/",
         env={**os.environ, MARK: ""},
         stdin=subprocess.DEVNULL,

@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -19,6 +18,7 @@ from claude_cron.model.times import format_duration
 from claude_cron.model.variables import OWN_VARIABLES, PLACEHOLDER, fill, fill_script
 from claude_cron.store.memory import Memory
 from claude_cron.system.command import Shell, describe_exit
+from claude_cron.system.interpreter import module_command
 
 SUMMARY = "summary"  # the file in which the server leaves it
 COMMAND_TIMEOUT, COMMAND_OUTPUT = 10, 8192
@@ -30,12 +30,10 @@ _SUMMARY_REQUEST = (
 
 
 def with_run_tools(job: Job, base: Path, scratch: Path) -> Job:
-    arguments = ["-P", "-m", "claude_cron.mcp.run_tools", base, job.key, job.memory, scratch]
-    server = {
-        "command": sys.executable,
-        "args": [*map(str, arguments), *job.secrets],
-        "alwaysLoad": True,
-    }
+    python, *arguments = module_command(
+        "claude_cron.mcp.run_tools", base, job.key, job.memory, scratch, *job.secrets
+    )
+    server = {"command": python, "args": arguments, "alwaysLoad": True}
     config = json.dumps({"mcpServers": {OWN_SERVER: server}})
     ours = f"--mcp-config={config}", f"--allowedTools=mcp__{OWN_SERVER}__*"
     return replace(job, claude_args=(*job.claude_args, *ours))
