@@ -1,6 +1,7 @@
 """The command line: parse, call, print. A command's module is loaded only when it is used."""
 
 import gc
+import os
 import sys
 from importlib import import_module
 from io import TextIOWrapper
@@ -123,6 +124,9 @@ def cli(ctx: click.Context, /, **_: str) -> None:
 
 
 def main() -> None:
+    # Or else no secret, variable or path in another script could be passed on.
+    if sys.getfilesystemencoding() != "utf-8":
+        os.execv(sys.executable, [sys.executable, "-X", "utf8", *sys.orig_argv[1:]])
     if isinstance(sys.stdout, TextIOWrapper):  # an answer can be in any script, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
