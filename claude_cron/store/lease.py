@@ -13,6 +13,7 @@ from typing import NamedTuple
 from claude_cron.system.files import open_private
 
 _OWNER = re.compile(r"\d+-[0-9a-f]{12}")
+_PLAIN_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
 
 
 class LeaseInfo(NamedTuple):
@@ -28,9 +29,7 @@ class Lease:
     def __init__(self, base: Path, job_key: str) -> None:
         self._job_key = job_key
         self.owner = f"{os.getpid()}-{os.urandom(6).hex()}"
-        self.scratch = Path(
-            os.environ.get("TMPDIR") or "/tmp", f"claude-cron-{self.owner}"
-        ).absolute()
+        self.scratch = _temporary_folder() / f"claude-cron-{self.owner}"
         self._path = base / "live" / self.owner
         self._transcripts: list[str] = []
         self._fd: int | None = None
@@ -58,6 +57,12 @@ class Lease:
         shutil.rmtree(self.scratch, ignore_errors=True)
         if not self._transcripts:  # or else the next process can try to put them away
             self._path.unlink(missing_ok=True)
+
+
+def _temporary_folder() -> Path:
+    """Our editor's path must need no quotes, as older releases of Claude Code know none."""
+    folder = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
+    return folder if _PLAIN_PATH.fullmatch(str(folder)) else Path("/tmp")
 
 
 def is_alive(base: Path, owner: str) -> bool:
