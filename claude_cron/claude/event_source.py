@@ -40,6 +40,11 @@ class EventSource:
         return self.status.state if self.status else None
 
     @property
+    def config(self) -> Path:
+        """The folder in which this process keeps the user's files."""
+        return self._status_file.config
+
+    @property
     def is_busy(self) -> bool:
         return self.state == "busy" if self.state else self.view.busy
 
