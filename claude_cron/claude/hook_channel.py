@@ -70,20 +70,24 @@ class HookChannel:
         keep = f"""input=$(cat); printf '%s\\n' "$input" | {{ {self._report}; }}"""
         return f"""{keep}; printf '%s\\n' "$input" | {{\n{users_own}\n}}"""
 
-    def editor(self, users_own: str) -> Path:
-        """An editor that swaps the input box's text for ours, and otherwise is the user's own."""
+    def editor(self, users_own: str) -> str:
+        """An editor that swaps the input box's text for ours, and otherwise is the user's own.
+
+        Returns its command, which also works where the folder is mounted `noexec`.
+        """
         outgoing, taken, previous = map(self._files.quoted, ("outgoing", "taken", "previous"))
         announce = self._files.announce("swapped")
+        run_users_own = quote(f'exec {users_own} "$@"')  # a mistake in it must not break our part
         script = (
-            f'#!/bin/sh\nmv {outgoing} {taken} 2>/dev/null || exec {users_own} "$@"\n'
+            f"mv {outgoing} {taken} 2>/dev/null || eval {run_users_own}\n"
             f'cat "$1" >{previous} && cat {taken} >"$1" && {announce}\n'
         )
-        return self.write("editor", script, 0o700)
+        return f"/bin/sh {self.write('editor', script)}"
 
-    def write(self, name: str, text: str, mode: int = 0o600) -> Path:
+    def write(self, name: str, text: str) -> Path:
         path = self.folder / name
         path.write_text(text, encoding="utf-8", newline="")
-        path.chmod(mode)
+        path.chmod(0o600)
         return path
 
     def offer(self, text: str) -> None:

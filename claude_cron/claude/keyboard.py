@@ -1,7 +1,7 @@
 """Typing into Claude Code's input box. No key is pressed on a screen that we do not recognise.
 
 Pasted text is reformatted, and marked as not being the user's own words. So text goes in through
-Ctrl+G, the external editor, which also hands us any draft that was in the box.
+the external editor (Ctrl+G by default), which also hands us any draft that was in the box.
 """
 
 import re
@@ -11,18 +11,21 @@ from time import monotonic
 
 from claude_cron.claude import events
 from claude_cron.claude.event_source import EventSource
+from claude_cron.claude.keybindings import OPEN_EDITOR, REFUSE, SUBMIT, Action, keys_for
 from claude_cron.claude.screen_parser import SEND_AGAIN, DialogKind
 from claude_cron.system.reactor import Reactor
 
-_EDITOR, _ENTER, _OTHER_SUBMIT, _ESCAPE = b"\x07", b"\r", b"\x18\r", b"\x1b"
 _MAY_BE_LATE = events.Started, events.Recorded  # and so belong to the turn before
 _TIMEOUT = 5
 _DRAWN_WITHIN = 0.5
 
 
 class Keyboard:
-    def __init__(self, reactor: Reactor, source: EventSource, first_prompt: str) -> None:
+    def __init__(
+        self, reactor: Reactor, source: EventSource, first_prompt: str, why_no_editor: str | None
+    ) -> None:
         self._reactor, self._source, self._child = reactor, source, source.child
+        self._why_no_editor = why_no_editor
         self._ours = first_prompt  # our last text, which an early Esc puts back in the box
         self._swapped_at = 0.0
         self._is_closing = False  # then a stop does not interrupt a wait
@@ -32,6 +35,14 @@ class Keyboard:
     def has_box(self) -> bool:
         view = self._source.view
         return view.box is not None and not view.shell_mode and self._source.state != "waiting"
+
+    def why_unusable(self) -> str | None:
+        """Why no text can be put in the box and submitted."""
+        for action in OPEN_EDITOR, SUBMIT:
+            if not keys_for(action, self._source.config):
+                remedy = "bind a letter with Ctrl or Alt to it"
+                return f"keybindings.json leaves no key for `{action.names[0]}`; {remedy}"
+        return self._why_no_editor
 
     def put(self, text: str) -> bool:
         """Make the box hold the text, and wait until it shows."""
@@ -51,8 +62,9 @@ class Keyboard:
 
         for attempt in range(3):
             if self._shows(text) and not self._source.is_busy:
-                plain = attempt != 1 or SEND_AGAIN in "".join(self._child.screen.lines)
-                self._child.send(_ENTER if plain else _OTHER_SUBMIT)  # Enter may be rebound
+                wants_same_key = SEND_AGAIN in "".join(self._child.screen.lines)
+                # Older releases lack one of the default keys, so each attempt takes the next.
+                self._press(SUBMIT, choice=0 if wants_same_key else attempt)
             if self._wait(taken, 1 + 2 * attempt):
                 return True
         return False
@@ -60,9 +72,8 @@ class Keyboard:
     def refuse(self) -> bool:
         """Close an open question without granting anything."""
         dialog = self._source.view.dialog
-        if not dialog or dialog.kind is not DialogKind.QUESTION:
+        if not (dialog and dialog.kind is DialogKind.QUESTION and self._press(REFUSE)):
             return False
-        self._child.send(_ESCAPE)
         return self._wait(lambda: self.has_box and not self._source.is_busy, _TIMEOUT)
 
     def restore_draft(self) -> None:
@@ -82,10 +93,18 @@ class Keyboard:
         if view.shell_mode:
             self.draft = "!" + self.draft
 
+    def _press(self, action: Action, choice: int = 0) -> bool:
+        """Press one of the action's keys, if it has any."""
+        if keys := keys_for(action, self._source.config):
+            self._child.send(keys[choice % len(keys)])
+        return bool(keys)
+
     def _swap(self, text: str) -> bool:
+        if self.why_unusable():
+            return False
         self._source.replaced = None
         self._source.channel.offer(text)
-        self._child.send(_EDITOR)
+        self._press(OPEN_EDITOR)
         if not self._wait(lambda: self._source.replaced is not None, _TIMEOUT):
             return False
         self._swapped_at = monotonic()

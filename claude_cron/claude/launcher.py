@@ -6,6 +6,7 @@ from claude_cron.claude.driver import RunTask
 from claude_cron.claude.event_source import EventSource
 from claude_cron.claude.host import Host
 from claude_cron.claude.isolation import where_to_start
+from claude_cron.claude.keyboard import Keyboard
 from claude_cron.claude.prompts import Prompt, asks_for_loop, split_for_launch
 from claude_cron.claude.resuming import LEAVE_WORKTREE
 from claude_cron.claude.session import Session
@@ -53,13 +54,13 @@ class Launcher:
         channel = hooks.channel
         try:
             hooks.context.offer(prompt.context)
-            settings = self.settings.for_tui(channel, hooks.entries, self.is_metered or on_plan)
-            editor = channel.editor(env.get("VISUAL") or env.get("EDITOR") or "vi")
+            is_metered = self.is_metered or on_plan
+            settings = self.settings.for_tui(channel, hooks.entries, is_metered, env)
             child = Child(
                 host.reactor,
                 [self._program, *settings, *flags, *arguments],
                 cwd=folder,
-                env=env | hooks.servers.env | {"VISUAL": str(editor), "PWD": folder},
+                env=env | hooks.servers.env | {"PWD": folder},
                 stdin=channel.write("prompt", piped) if piped else None,
                 viewer=self._viewer,
             )
@@ -68,7 +69,8 @@ class Launcher:
             raise
         host.log.trace(f"started Claude Code as process {child.pid}")
         source = EventSource(child, channel, self._conversations)
-        return Session(host, source, hooks, self._viewer, prompt.text)
+        keyboard = Keyboard(host.reactor, source, prompt.text, self.settings.why_no_editor())
+        return Session(host, source, hooks, self._viewer, keyboard, prompt.text)
 
     def _open_conversation(self, prompt: Prompt) -> list[str]:
         """Resume the current conversation, or else begin one. Returns the flags for that."""

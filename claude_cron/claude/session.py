@@ -38,14 +38,20 @@ def never() -> bool:
 
 class Session:
     def __init__(
-        self, host: Host, source: EventSource, hooks: SessionHooks, viewer: Viewer, prompt: str
+        self,
+        host: Host,
+        source: EventSource,
+        hooks: SessionHooks,
+        viewer: Viewer,
+        keyboard: Keyboard,
+        prompt: str,
     ) -> None:
         """Take over a process that has just been started with that prompt."""
         self.source, self.hooks, self.pid = source, hooks, source.child.pid
         self.is_at_rest = False  # its last turn has come to its end
         self._reactor, self._log, self._viewer = host.reactor, host.log, viewer
         self._child, self._transcript, self._guard = source.child, source.transcript, hooks.guard
-        self._keyboard = Keyboard(host.reactor, source, prompt)
+        self._keyboard = keyboard
         self._opened_at = self._redraw_asked_at = monotonic()
         source.resetting = prompt == COMPACT
         if source.resetting:  # the conversation may bring a /loop back
@@ -115,6 +121,9 @@ class Session:
 
         has_said = self.alive and self._reactor.wait(has_decided, 1, poll=0.05)
         return has_said and source.state != "waiting"  # which is the usage-limit menu
+
+    def why_no_typing(self) -> str | None:
+        return self._keyboard.why_unusable()
 
     def can_take(self, prompt: Prompt) -> bool:
         has_room = self.hooks.context.has_room_for(prompt.context)

@@ -13,6 +13,8 @@ from claude_cron.claude.program import has_flag, split_flag
 from claude_cron.claude.settings_files import SettingsFiles, section
 from claude_cron.model.job import Job
 
+_WRAPPER_HAS_SETTINGS = "the wrapper's --settings leaves no room for ours; move it to `claude_args`"
+
 
 class Settings:
     """Our settings, merged with those that the job gives: only the last `--settings` counts."""
@@ -32,9 +34,16 @@ class Settings:
     def for_print(self, folder: Path, hooks: list[Hooks]) -> list[str]:
         return self._arguments(self._with_hooks(*hooks), folder)
 
-    def for_tui(self, channel: HookChannel, hooks: list[Hooks], metered: bool) -> list[str]:
+    def for_tui(
+        self, channel: HookChannel, hooks: list[Hooks], metered: bool, env: Mapping[str, str]
+    ) -> list[str]:
         user, *nearer = self.files.layers
         settings = self._with_hooks(*hooks)
+
+        # A variable in any settings file beats the environment, and only managed ones beat these.
+        variables = {**env, **section(self.files.merged, "env")}
+        editor = channel.editor(variables.get("VISUAL") or variables.get("EDITOR") or "vi")
+        settings["env"] = {**section(settings, "env"), "VISUAL": editor}
 
         # Repeating the user's choice here spares them the offer to make auto mode their default.
         mode = section(user, "permissions").get("defaultMode")
@@ -60,8 +69,14 @@ class Settings:
         if has_flag(self._other_arguments, "--bare", "--safe-mode"):
             return "--bare and --safe-mode turn hooks off; remove that from `claude_args`"
         if self._wrapper_has_its_own:
-            return "the wrapper's --settings leaves no room for ours; move it to `claude_args`"
+            return _WRAPPER_HAS_SETTINGS
         return None
+
+    def why_no_editor(self) -> str | None:
+        """Why Claude Code might open another editor than ours."""
+        if "VISUAL" in section(self.files.managed, "env"):
+            return "the managed settings name an editor of their own"
+        return _WRAPPER_HAS_SETTINGS if self._wrapper_has_its_own else None
 
     def why_no_meter(self) -> str | None:
         """Why we cannot learn the cost as a run goes on: our status line would not run."""

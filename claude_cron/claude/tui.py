@@ -39,6 +39,7 @@ class Tui:
         self._task = RunTask(Prompt(job.prompt), job.workdir, host.env, math.inf)  # the latest one
         self._deadline: float | None = None  # of the run, which may take several turns
         self._read_by = 0.0  # when a person will have read the answer to their own question
+        self._warned: set[str] = set()
 
     @property
     def pid(self) -> int | None:
@@ -170,12 +171,20 @@ class Tui:
             self._await_other_turns()
             if not (session := self._session) or not session.can_take(prompt):
                 return False
+            if why := session.why_no_typing():
+                self._warn_once(f"each prompt needs a new Claude Code, as {why}")
+                return False
             self.transcript.facts = TurnFacts()
             self.conversations.note_sent(prompt.text)
             result = session.send(prompt)
         if result is Typing.IGNORED:
             self._host.log.note("Claude Code does not respond to keys; starting a new one")
         return result is Typing.TAKEN
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self._host.log.warn(warning)
 
     def _follow(self, prompt: str | None, is_last: bool = False) -> Verdict:
         """Follow a turn to its end. `prompt` is None for one that we did not start."""

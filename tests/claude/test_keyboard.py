@@ -16,13 +16,13 @@ RULE = "─" * 20
         (["  and only the last line shows", RULE], "tall\nand only the last line shows", True),
     ],
 )
-def test_text_is_ready_to_send_only_once_the_box_shows_it(lines, text, is_ready):
-    source = Mock(view=read_screen([RULE, "❯ ", RULE]), state="idle")
+def test_text_is_ready_to_send_only_once_the_box_shows_it(tmp_path, lines, text, is_ready):
+    source = Mock(view=read_screen([RULE, "❯ ", RULE]), state="idle", config=tmp_path)
 
     def edit(keys):
         source.replaced, source.view = "", read_screen(lines)
 
     reactor = Mock(wait=lambda done, timeout, poll: done())
     source.child = Mock(send=edit, exit_status=None)
-    keyboard = Keyboard(reactor, source, "")
+    keyboard = Keyboard(reactor, source, "", None)
     assert keyboard.put(text) == is_ready
