@@ -7,37 +7,58 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-VENV = ROOT / ".venv"
-PYTHON = VENV / "bin" / "python"
+USUAL = ROOT / ".venv"
+LOWEST = ROOT / "build" / "lowest"  # with each dependency at its floor
+_PROJECT = "--editable", ".", "--group", "dev"
 
 
-def pip_install(*arguments):
-    command = [PYTHON, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
-    subprocess.run([*command, *arguments], cwd=ROOT, check=True)
+def python_of(environment):
+    return Path(environment, "bin", "python")
 
 
-def install_apart(requirement):
+def pip_install(environment, *arguments):
+    pip = [python_of(environment), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
+    subprocess.run([*pip, *arguments], cwd=ROOT, check=True)
+
+
+def install_apart(requirement, environment=sys.prefix):
     """A package in a folder of its own, without its dependencies."""
-    folder = VENV / "apart" / requirement
+    folder = Path(environment, "apart", requirement)
     if not folder.exists():
-        pip_install("--no-deps", "--target", folder, requirement)
+        pip_install(environment, "--no-deps", "--target", folder, requirement)
     return folder
 
 
-def enter_environment():
-    """Set up .venv if pyproject.toml or Python has changed, and start this script anew in it."""
+def find_uv(environment=sys.prefix):
+    return install_apart("uv", environment) / "bin" / "uv"
+
+
+def enter_environment(environment=USUAL):
+    """Set it up if pyproject.toml or Python has changed, and start this script anew in it."""
     if sys.version_info < (3, 14):  # noqa: UP036
         sys.exit("claude-cron needs Python 3.14 or later")
-    wanted, installed = (ROOT / "pyproject.toml").read_text(), VENV / "installed.toml"
-    has_this_python = (VENV / "lib" / f"python3.{sys.version_info.minor}").is_dir()
+    wanted, installed = (ROOT / "pyproject.toml").read_text(), environment / "installed.toml"
+    python = python_of(environment)
+    has_this_python = (environment / "lib" / f"python3.{sys.version_info.minor}").is_dir()
     if not (has_this_python and installed.exists() and installed.read_text() == wanted):
-        print("Setting up .venv, with a copy of Claude Code of its own…", file=sys.stderr)
-        if not (has_this_python and PYTHON.exists()):
-            venv.create(VENV, clear=True, with_pip=True, symlinks=True)
-        pip_install("pip>=25.1")
-        pip_install("--editable", ".", "--group", "dev")
-        pip_install("--no-deps", "--group", "claude")
+        name = environment.relative_to(ROOT)
+        print(f"Setting up {name}, with a copy of Claude Code of its own…", file=sys.stderr)
+        if not (has_this_python and python.exists()):
+            venv.create(environment, clear=True, with_pip=True, symlinks=True)
+        _install_project(environment)
         installed.write_text(wanted)
-    if Path(sys.prefix).resolve() != VENV.resolve():
-        os.execv(PYTHON, [PYTHON, *sys.argv])
+    if Path(sys.prefix).resolve() != environment.resolve():
+        os.execv(python, [python, *sys.argv])
     sys.path.insert(0, str(ROOT))
+
+
+def _install_project(environment):
+    pip_install(environment, "pip>=25.1")
+    if environment == LOWEST:
+        uv = [find_uv(environment), "pip", "install", "--quiet", "--python", python_of(environment)]
+        # Without --upgrade, what is installed would stay after its floor was lowered.
+        floors = "--resolution=lowest-direct", "--upgrade", "--compile-bytecode"
+        subprocess.run([*uv, *floors, *_PROJECT], cwd=ROOT, check=True)
+    else:
+        pip_install(environment, *_PROJECT)
+    pip_install(environment, "--no-deps", "--group", "claude")

@@ -28,6 +28,18 @@ jobs:
           python-version: ${{ matrix.python }}
       - run: .ci/run
 
+  installation:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # the upgrade test runs the first release from the history
+      - uses: actions/setup-python@v5
+        with:
+          python-version-file: .python-version
+      - run: scripts/check-wheels
+      - run: scripts/test --lowest
+
   newest-claude-code:
     if: github.event_name == 'schedule'
     strategy:
