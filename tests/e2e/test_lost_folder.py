@@ -1,11 +1,25 @@
 """A folder that cannot be entered fails the run, and nothing else."""
 
+import os
 
-def test_folder_that_goes_just_before_claude_starts(cron, api, home):
+import pytest
+
+NOT_AS_ROOT = pytest.mark.skipif(os.geteuid() == 0, reason="root can enter any folder")
+
+
+@pytest.mark.parametrize("driver", ["tui", "print"])
+@pytest.mark.parametrize(
+    ("command", "error"),
+    [
+        ("rmdir", "No such file or directory"),
+        pytest.param("chmod 600", "Permission denied", marks=NOT_AS_ROOT),
+    ],
+)
+def test_folder_is_lost_just_before_claude_starts(cron, api, home, driver, command, error):
     (folder := home.project / "doomed").mkdir()
-    cron.job("j", 'go !`rmdir "$PWD"`', type="claude", workdir=str(folder))
+    cron.job("j", f'go !`{command} "$PWD"`', type="claude", driver=driver, workdir=str(folder))
     run = cron.execute("j")
     assert (run["outcome"], run["cause"]) == ("failed", "setup")
-    assert f"No such file or directory: '{folder}'" in run["reason"]
+    assert f"{error}: '{folder}'" in run["reason"]
     assert cron.outcomes() == ["failed"]
     assert (api.requests, cron.processes()) == ([], [])
