@@ -1,6 +1,8 @@
 """`clear` keeps its process whatever the user's editor and keys are, and sets off neither."""
 
 import json
+import shutil
+import subprocess
 
 import pytest
 
@@ -50,6 +52,14 @@ def bind(home, bindings, context="Chat", folder=".claude"):
 def test_odd_temporary_folder(loop, home, name):
     (home.path / name).mkdir()
     home.env["TMPDIR"] = str(home.path / name)
+    assert processes(loop()) == 1
+
+
+def test_temporary_folder_where_nothing_can_be_executed(loop, home):
+    mount = 'mount -t tmpfs -o noexec tmpfs "$TMPDIR" && exec "$@"'
+    home.launcher = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, "sh"]
+    if not shutil.which("unshare") or subprocess.call([*home.launcher, "true"], env=home.env):
+        pytest.skip("this machine gives a process no mounts of its own")
     assert processes(loop()) == 1
 
 
