@@ -13,11 +13,12 @@ from claude_cron.claude.event_source import EventSource
 from claude_cron.claude.hook_channel import NOBODY_IS_THERE
 from claude_cron.claude.host import Host
 from claude_cron.claude.keyboard import Keyboard
-from claude_cron.claude.prompts import COMPACT, RESETS, Prompt, slash_command
+from claude_cron.claude.prompts import CLEAR, COMPACT, RESETS, Prompt, slash_command
 from claude_cron.claude.screen_parser import UNKNOWN_COMMAND
 from claude_cron.claude.session_hooks import SessionHooks
 from claude_cron.claude.turn import End, Phase, State, Turn
 from claude_cron.system.child import Viewer
+from claude_cron.system.clock import awake_time
 
 TYPING_PAUSE = 1.5
 BUSY_POLL_INTERVAL = 0.5
@@ -157,7 +158,8 @@ class Session:
 
     def is_persons_turn(self, prompt: str | None) -> bool:
         """Whether the person at the terminal has started this turn, with words of their own."""
-        if prompt is not None or self._viewer.typed_at < self._opened_at:
+        # Words that they send during our /clear start a turn that we take for part of it.
+        if prompt not in (None, CLEAR) or self._viewer.typed_at < self._opened_at:
             return False
         self.source.read_transcript()
         return self._transcript.facts.was_typed
@@ -233,7 +235,7 @@ class Session:
                 self._notice_unknown_command(prompt)
             if self._child.exit_status is not None:
                 source.queue.append(events.Exited(self._child.exit_status))
-            now = monotonic()
+            now = awake_time()
             while source.queue:
                 turn.observe(source.queue.popleft(), now)
             if self._guard.is_step_waiting and self.is_persons_turn(prompt):
@@ -253,13 +255,13 @@ class Session:
             if source.has_hooks and source.state == "busy" and not turn.stop:
                 # A hook will tell of the end, so each piece of output is no reason to look.
                 self._reactor.wait(
-                    self._has_news, min(state.deadline - monotonic(), BUSY_POLL_INTERVAL)
+                    self._has_news, min(state.deadline - awake_time(), BUSY_POLL_INTERVAL)
                 )
 
     def _report(self, state: State) -> None:
         self._log.trace(f"{state.phase}: {state.cause}")
         if state.phase is Phase.ASKING:
-            self._log.activity("waiting for you", state.deadline - monotonic())
+            self._log.activity("waiting for you", state.deadline - awake_time())
         else:
             self._log.activity(state.cause if state.phase is Phase.BACKGROUND else "working")
 

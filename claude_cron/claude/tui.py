@@ -21,6 +21,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.options import Mode
 from claude_cron.model.outcome import Cause, Outcome, Verdict
 from claude_cron.model.run import Run
+from claude_cron.system.clock import awake_time
 from claude_cron.system.processes import EXIT_TIMEOUT
 
 READING_SPEED = 20  # characters a second
@@ -54,7 +55,7 @@ class Tui:
         """The turns within share the task's timeout."""
         if task.folder != self._task.folder:
             self.end_process()
-        self._task, self._deadline = task, monotonic() + task.timeout
+        self._task, self._deadline = task, awake_time() + task.timeout
         try:
             yield
         finally:
@@ -63,7 +64,7 @@ class Tui:
     def send(self, prompt: Prompt, *, is_last: bool = False) -> Verdict:
         """Have a turn. After the last, the process ends at once, unless it has more to do."""
         if prompt.must_be_piped:
-            self._await_other_turns()
+            self.await_other_turns()
         elif self._type(prompt):
             return self._follow(prompt.text, is_last)
         self.end_process()
@@ -93,6 +94,23 @@ class Tui:
         self._session.source.let_prompt_pass(context)
         return self._follow(None)
 
+    def await_other_turns(self) -> bool:
+        """Let a person finish typing, and a turn that is not ours come to its end.
+
+        Returns whether one of those turns was a person's.
+        """
+        had_person = False
+        while (session := self._session) and session.alive:
+            session.wait_for_keyboard(self._job.ask_timeout)
+            if not session.wait_for_work(self._read_by - monotonic()) or not session.alive:
+                break
+            if self.end_if_fire_waits():
+                break
+            self.transcript.facts = TurnFacts()
+            self.follow()
+            had_person |= self.transcript.facts.is_persons
+        return had_person
+
     def end_if_fire_waits(self) -> bool:
         """A fire that nobody would judge must not run, and only the process's end withdraws it."""
         if waits := bool(self._session and self._session.has_waiting_fire):
@@ -113,7 +131,7 @@ class Tui:
         keeps_folder = self._job.mode is Mode.COMPACT  # /clear undoes a `cd`
         if now.changed_mode or now.switched_worktree or (now.changed_folder and keeps_folder):
             self._host.log.trace("Claude has changed its folder or mode; starting a new process")
-            self._await_other_turns()
+            self.await_other_turns()
             self.end_process()
 
     def end_process(self) -> None:
@@ -153,22 +171,11 @@ class Tui:
                 self._host.log.warn("an async hook of yours ran on for too long, and was ended")
         return exit_hooks.exit_timeout(settings, self._task.env)
 
-    def _await_other_turns(self) -> None:
-        """Let a person finish typing, and a turn that is not ours come to its end."""
-        while (session := self._session) and session.alive:
-            session.wait_for_keyboard(self._job.ask_timeout)
-            if not session.wait_for_work(self._read_by - monotonic()) or not session.alive:
-                break
-            if self.end_if_fire_waits():
-                break
-            self.transcript.facts = TurnFacts()
-            self.follow()
-
     def _type(self, prompt: Prompt) -> bool:
         """Give the prompt to the running process, between two turns. False if that cannot be."""
         result = Typing.OVERTAKEN
         while result is Typing.OVERTAKEN:
-            self._await_other_turns()
+            self.await_other_turns()
             if not (session := self._session) or not session.can_take(prompt):
                 return False
             if why := session.why_no_typing():
@@ -192,16 +199,16 @@ class Tui:
         assert session
         timeout = job.timeout or math.inf
         if self._deadline is not None:
-            timeout = self._deadline - monotonic()
+            timeout = self._deadline - awake_time()
         limits = Limits(timeout, job.stall_timeout, job.ask_timeout, job.idle_seconds)
-        turn = Turn(limits, monotonic(), begun=prompt is None)
+        turn = Turn(limits, awake_time(), begun=prompt is None)
         self.mid_turn = True
         end = session.follow(turn, prompt)
         all_done = is_last and turn.stop and not turn.stop.error and not session.source.has_schedule
         if end is not End.FINISHED or (all_done and not self.launcher.is_metered):
             self.end_process()  # which also has the transcript written out
         else:
-            session.catch_up(turn, prompt != CLEAR, self.launcher.is_metered)
+            session.catch_up(turn, prompt != CLEAR or bool(turn.stop), self.launcher.is_metered)
         self.mid_turn = False
         if transcript.windows:
             self._host.log.usage(transcript.windows)

@@ -151,6 +151,7 @@ class TuiDriver(Driver):
             return setback
         if self._is_looping:
             return Verdict(Cause.LOOP_ALIVE, "the loop is alive")
+        self._clear_what_came_since()
         self._loop.expect_start()
         return self._send(prompt)
 
@@ -213,6 +214,14 @@ class TuiDriver(Driver):
         else:
             self._drop_conversation()
         return None
+
+    def _clear_what_came_since(self) -> None:
+        """A person may have written during our /clear, or just after it."""
+        while self._job.mode is Mode.CLEAR and self._tui.pid:
+            if not (self._transcript.facts.is_persons or self._tui.await_other_turns()):
+                break
+            self._observe(SessionEvent.CONTEXT_GREW)
+            self._reset()
 
     def _compact(self) -> Verdict | None:
         self._log.activity("compacting")

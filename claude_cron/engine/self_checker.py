@@ -4,13 +4,13 @@ import json
 import os
 import signal
 import subprocess
-import sys
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
 from claude_cron.store.self_checks import Obstacle, SelfCheck, read_self_check
+from claude_cron.system.interpreter import module_command
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import Reactor
 
@@ -41,7 +41,7 @@ class SelfChecker:
     def _start(self, names: list[str]) -> None:
         reactor, output, started_at = self._reactor, bytearray(), time.monotonic()
         process = self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "claude_cron.engine.self_check", self._base, *names],
+            module_command("claude_cron.engine.self_check", self._base, *names),
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from claude_cron.system.files import open_private
 
 _OWNER = re.compile(r"\d+-[0-9a-f]{12}")
-_PLAIN_PATH = re.compile(r"[\w/.+@-]+", re.ASCII)
+_PLAIN_PATH = re.compile(r"[\w/.+@-]{1,60}", re.ASCII)
 
 
 class LeaseInfo(NamedTuple):
@@ -60,7 +60,10 @@ class Lease:
 
 
 def _temporary_folder() -> Path:
-    """Our editor's path must need no quotes, as older releases of Claude Code know none."""
+    """Our editor's path must need no quotes, as older releases of Claude Code know none.
+
+    And the path of the socket for `attach` can have only 103 bytes.
+    """
     folder = Path(os.environ.get("TMPDIR") or "/tmp").absolute()
     return folder if _PLAIN_PATH.fullmatch(str(folder)) else Path("/tmp")
 

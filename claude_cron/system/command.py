@@ -101,8 +101,8 @@ class Shell:
     def _reader(self, fd: int, deliver: Callable[[bytes], None]) -> Callable[[], None]:
         def read() -> None:
             if data := self.reactor.read(fd):
+                deliver(data)  # first, as a wait for a slow reader is no silence
                 self._output_at = awake_time()
-                deliver(data)
 
         os.set_blocking(fd, False)
         self.reactor.on_readable(fd, read)

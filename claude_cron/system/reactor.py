@@ -10,6 +10,7 @@ from enum import StrEnum
 from time import monotonic
 
 from claude_cron.model.outcome import Cause
+from claude_cron.system.clock import note_wait
 
 STOP_TIMEOUT = 0.55  # how long anything may take to wind down once the user says stop
 LONGEST_SLEEP = 60  # a timeout does not count a suspend, so the wall clock needs a look
@@ -152,8 +153,10 @@ class Reactor:
         alarm = min(self._alarms.values(), default=math.inf) - monotonic()
         timeout = max(min(timeout, alarm, LONGEST_SLEEP), 0)
         readers = [self._signal_pipe] if self._is_input_paused else self._readers
+        began = monotonic()
         # Unlike its successors, `select` takes terminals on macOS and plain files on Linux.
         readable, writable, _ = select.select(readers, self._writers, (), timeout)
+        note_wait(timeout, took=monotonic() - began)
         for handlers, ready in (self._readers, readable), (self._writers, writable):
             for fd in ready:
                 if handler := handlers.get(fd):

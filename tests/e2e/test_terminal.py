@@ -122,6 +122,25 @@ def test_answer_to_the_users_own_question_is_kept_and_is_no_runs(cron, api):
     assert Path(first.transcript).exists()  # they have written in it, so it is theirs
 
 
+def test_question_that_comes_just_after_the_reset_is_cleared_away_too(cron, api, home):
+    wait = "touch ~/clearing; until [ -e ~/typed ]; do sleep 0.05; done"
+    hook = {"matcher": "clear", "hooks": [{"type": "command", "command": wait, "timeout": 60}]}
+    home.write_settings(hooks={"SessionEnd": [hook]})
+    terminal = cron.terminal("clear", "1h", "go", "--max-runs", 2, "--name", "mine")
+    terminal.expect("run 1 ok")
+    cron.start("exec", "mine")
+    terminal.expect((home.path / "clearing").exists)
+    terminal.send("my own question")
+    terminal.expect("my own question")
+    terminal.send("\r")
+    (home.path / "typed").touch()
+    terminal.wait()
+    assert api.prompts == ["go", "my own question", "go"]
+    assert not api.requests[-1].mentions("my own question")
+    first, second = cron.records()
+    assert (second.tokens, "Claude answered you:" in terminal.text) == (first.tokens, True)
+
+
 def test_person_can_grant_a_permission(cron, api, home):
     api.replies = [TOUCH]
     terminal = cron.terminal("run", "go", "--allowed-tools", "Read")
