@@ -102,8 +102,8 @@ def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Fin
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
     enabled = {file.name for file in files if file.job and file.job.enabled}
     yield from _examine_daemon(base, overview, enabled, failing)
-    if (service := daemon_service(base)).path.exists() and (advice := service.advice()):
-        yield Finding(Level.WARNING, "service", advice), None
+    if (service := daemon_service(base)).path.exists() and (risk := service.advice()):
+        yield Finding(Level.WARNING, "service", risk), None
     for obstacle in overview.obstacles(time.time()):
         yield Finding(Level.WARNING, "status", obstacle), None
 

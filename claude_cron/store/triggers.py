@@ -10,7 +10,7 @@ from claude_cron.store.database import Queries
 
 
 class Followed(NamedTuple):
-    """A parent's runs are news to its follower if they end later than this, and have a higher id."""
+    """A parent's run is news to its follower if it ends later than this, and has a higher id."""
 
     at: float
     after_id: int = 0
