@@ -49,11 +49,15 @@ def file_for(run: Run, target: Target, job: Job | None) -> Path:
 
 
 def files_written(job: Job, store: Store) -> set[str]:
-    """The real paths that the job's `file` targets have had for its last runs."""
+    return set(map(os.path.realpath, recent_files(job, store)))
+
+
+def recent_files(job: Job, store: Store) -> set[str]:
+    """The paths that the job's `file` targets have had for its last runs."""
     with suppress(UserError, *STORAGE_ERRORS):
         files = [each for each in of_job(job, store.base) if each.kind is TargetKind.FILE]
         runs = list(store.history.latest(5, RunFilter(key=job.key))) if files else []
-        return {os.path.realpath(file_for(run, file, job)) for run in runs for file in files}
+        return {str(file_for(run, file, job)) for run in runs for file in files}
     return set()
 
 
