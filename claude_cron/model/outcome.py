@@ -127,6 +127,8 @@ class Cause(StrEnum):
     PAUSED = "paused", Outcome.SKIPPED
     CANCELLED = "cancelled", Outcome.SKIPPED
     CYCLE = "cycle", Outcome.SKIPPED
+    SLOW_PATTERN = "slow_pattern", Outcome.SKIPPED
+    SLOW_FOLDER = "slow_folder", Outcome.SKIPPED
 
     DOWNTIME = "downtime", Outcome.MISSED
     WAITED_TOO_LONG = "waited_too_long", Outcome.MISSED
