@@ -1,0 +1,28 @@
+"""A limit on computing that cannot be done in steps, as a regular expression's search cannot."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from time import thread_time
+
+
+@contextmanager
+def cpu_limit(seconds: float) -> Iterator[None]:
+    """Raise TimeoutError in the block once it has computed that long. For the main thread only.
+
+    A thread would be no help: `re` keeps all others waiting, but it does let signals in.
+    """
+    deadline = thread_time() + seconds
+
+    def check(*_: object) -> None:
+        if thread_time() > deadline:  # a busy machine is not the block's fault
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            raise TimeoutError
+
+    signal.signal(signal.SIGALRM, check)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, seconds, seconds / 4)
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, lambda *_: None)  # by default, a late one would be fatal
