@@ -17,6 +17,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.times import iso
 from claude_cron.store.inbox import Inbox
 from claude_cron.system.files import write_atomically
+from claude_cron.system.spelling import real_path
 
 # These become environment variables, so a payload must not get to choose their names.
 _PASSED_ON = (
@@ -49,11 +50,11 @@ def is_out_of_reach(job: Job, event: Event) -> bool:
     """Whether the event is about a file outside the job's workdir, to which its hook keeps."""
     if not job.hook or job.hook.anywhere or "file_path" not in event:
         return False
-    path, workdir = os.path.join(job.workdir, event["file_path"]), os.path.realpath(job.workdir)
+    path, workdir = os.path.join(job.workdir, event["file_path"]), real_path(job.workdir)
     try:
         # A job may write through a link or replace it, so both the link and its target count.
         folder, name = os.path.split(path)
-        places = os.path.join(os.path.realpath(folder), name), os.path.realpath(path)
+        places = os.path.join(real_path(folder), name), real_path(path)
     except ValueError:  # no file can have that name
         return True
     return not all(Path(place).is_relative_to(workdir) for place in places)
@@ -135,6 +136,8 @@ class UserHooks:
                 self._without_ours(event, groups)  # it trips over any other shape
         except FileNotFoundError:
             return {}
+        except OSError as error:
+            raise UserError(f"{self.path} cannot be read ({error.strerror})") from None
         except ValueError as error:
             raise UserError(f"{self.path} is not valid JSON ({error}); mend it first") from None
         except AttributeError, KeyError, TypeError:

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -56,9 +57,9 @@ class Inbox:
             elif event not in events and re.fullmatch(rb"\d+\n", _content(path)):
                 path.unlink(missing_ok=True)
 
-    def take(self) -> Iterator[dict[str, Any]]:
-        """The events, oldest first. Each is removed once the caller has dealt with it."""
-        for path, payload in self._events():
+    def take(self, most: int) -> Iterator[dict[str, Any]]:
+        """The oldest events. Each is removed once the caller has dealt with it."""
+        for path, payload in islice(self._events(), most):
             yield payload
             path.unlink()
 

@@ -17,6 +17,7 @@ from claude_cron.model.run import Run
 from claude_cron.model.target import TargetKind
 from claude_cron.store.history import History, RunFilter
 from claude_cron.store.store import Store
+from claude_cron.system.folder_tasks import Steps
 
 _LARGEST_COMPARED = 1 << 22
 _MOST_EXCUSED = 3
@@ -42,10 +43,10 @@ def possible_causes(job: str, runs: Collection[Run]) -> list[Run]:
 
     If none does, all that an event has started: one of them may be in a cycle's first round.
     """
-    return [run for run in runs if _leads_back(job, [run])] or [run for run in runs if run.event]
+    return [run for run in runs if leads_back(job, [run])] or [run for run in runs if run.event]
 
 
-def _leads_back(job: str, runs: Collection[Run]) -> bool:
+def leads_back(job: str, runs: Collection[Run]) -> bool:
     return any(each.job == job for each in lineage.ancestors_through(runs))
 
 
@@ -103,26 +104,21 @@ class CoincidenceFilter:
 class EchoFilter:
     """Drops the changes that leave a file as the job's last echo did, so that a formatter stops."""
 
-    def __init__(self, job: str) -> None:
-        self._job = job
+    def __init__(self) -> None:
         self._contents: dict[str, int | None] = {}
 
-    def news(self, paths: list[str], causes: Collection[Run]) -> list[str]:
-        if not _leads_back(self._job, causes):
+    def news(self, paths: list[str], is_echo: bool) -> Steps[list[str]]:
+        if not is_echo:
             self._contents = {}
             return paths
-        contents = {path: _content(path) for path in paths}
-        news = [path for path in paths if (path, contents[path]) not in self._contents.items()]
-        self._contents |= contents
+        news = []
+        for path in paths:
+            content = _content(path)
+            if (path, content) not in self._contents.items():
+                news.append(path)
+            self._contents[path] = content
+            yield None
         return news
-
-
-def changed_at(path: str) -> float:
-    """A deleted file leaves its time on the folder."""
-    try:
-        return os.lstat(path).st_ctime
-    except OSError:
-        return changed_at(os.path.dirname(path))
 
 
 def _content(path: str) -> int | None:

@@ -1,6 +1,5 @@
 """All that starts a run without a schedule, as the daemon sees it: files, hooks and other runs."""
 
-import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -10,11 +9,13 @@ from claude_cron.engine.triggers.hooks import HookTrigger
 from claude_cron.model.job import Job
 from claude_cron.store.inbox import WAKE
 from claude_cron.store.store import Store
+from claude_cron.system.doorbell import Doorbell
 from claude_cron.system.file_watcher import FileWatcher
+from claude_cron.system.folder_tasks import FolderTasks
+from claude_cron.system.notices import notice_source
 from claude_cron.system.reactor import Reactor
 
-GATHER = 0.05  # a burst of changes is dealt with in batches
-_OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # no job watches them
+START_TIMEOUT = 0.5  # a daemon that says it is running should be watching
 
 
 class EventTriggers:
@@ -26,11 +27,11 @@ class EventTriggers:
         log: Callable[[str], None],
     ) -> None:
         """`wake_in` asks for a call of `attend` within that many seconds."""
-        inbox = FileWatcher(reactor, _is_news, partial(wake_in, 0), log)
-        ours = re.compile(re.escape(f"{store.base.resolve()}/") + _OUR_FILES)
-        files = FileWatcher(reactor, lambda p: not ours.match(p), partial(wake_in, GATHER), log)
-        self._hooks = HookTrigger(store, inbox, log)
-        self._watches = FileTrigger(store, files)
+        wake = partial(wake_in, 0)
+        self._tasks, self._is_starting = FolderTasks(reactor, wake), True
+        inbox, bell = FileWatcher(reactor, _is_news, wake, log), Doorbell(reactor, wake)
+        self._hooks = HookTrigger(store, inbox, self._tasks, log)
+        self._watches = FileTrigger(store, notice_source(reactor), self._tasks, bell.ring, log)
         self._chains = ChainTrigger(store, log)
 
     def load(self, jobs: Mapping[str, Job]) -> None:
@@ -39,12 +40,14 @@ class EventTriggers:
         self._hooks.load(enabled)
         self._watches.load(enabled)
         self._chains.load(jobs)
+        if self._is_starting:
+            self._tasks.wait(self._tasks.is_idle, START_TIMEOUT)
+            self._is_starting = False
 
     def attend(self, now: float) -> float:
         """Queue runs for what has happened. Returns when to call again."""
-        self._hooks.attend(now)
         self._chains.attend(now)
-        return self._watches.attend(now)
+        return min(self._hooks.attend(now), self._watches.attend(now))
 
 
 def _is_news(path: str) -> bool:

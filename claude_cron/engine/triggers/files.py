@@ -1,145 +1,193 @@
-"""`watch`: runs for files that change."""
+"""`watch`: runs for files that change.
+
+The event loop never touches a job's files. Each job has one task at a time for that, which either
+finds what has changed, or sifts those changes before a run is queued for them.
+"""
 
 import math
-import os
 import re
 import time
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
 
 from claude_cron.engine.triggers import echoes
-from claude_cron.engine.triggers.queueing import offer
+from claude_cron.engine.triggers.queueing import FOLDER_TIMEOUT, offer, skip_for_folder
+from claude_cron.engine.triggers.reports import ReportsUnderWay, without_reports
+from claude_cron.engine.triggers.watched_files import Changes, Findings, WatchedFiles, note_change
 from claude_cron.model.events import with_paths
-from claude_cron.model.globs import Glob, Globs
 from claude_cron.model.job import Job
 from claude_cron.model.run import Run, Trigger
-from claude_cron.model.target import TargetKind
 from claude_cron.model.times import iso
 from claude_cron.notify import targets
 from claude_cron.store.history import History
 from claude_cron.store.store import Store
-from claude_cron.system.file_watcher import Change, FileWatcher, Place
+from claude_cron.system.folder_tasks import FolderTasks, Steps, Task
+from claude_cron.system.notices import Notice, NoticeKind, NoticeSource
+from claude_cron.system.spelling import real_path
 
+GATHER = 0.05  # a burst of changes is dealt with in batches
+MOST_NOTICES = 100_000  # that wait for one job; a scan makes up for any more
 LATEST_HEARD = 5  # seconds after a change; a file that was moved here has an older time
 LOOK_AGAIN = 1  # a run that another process started tells us nothing when it ends
-_DRAFT = re.compile(r"/\.([^/]+)\.\d+\.tmp$")  # of a file that is replaced whole
+_OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # no job watches them
 
 
 class _Watch:
     """One job's watched files, and the changes to them."""
 
-    def __init__(self, job: Job, history: History) -> None:
-        self.job, self.globs = job, Globs(job.watch, job.workdir)
-        self.echoes = echoes.EchoFilter(job.name)
-        self.coincidences = echoes.CoincidenceFilter(history)
-        self.causes: list[Run] = []  # our runs that may have made the latest change
-        self.heard_at = 0.0
-        self.changes: dict[str, str] = {}  # that no run is queued for yet
-        # Those that hold its files: when a folder is moved away, nothing tells what was in it.
-        found = (path for glob in self.globs.wanted if glob.deep for path in _files(glob.root))
-        self.folders = {os.path.dirname(path) for path in found if path in self.globs}
+    def __init__(
+        self,
+        job: Job,
+        history: History,
+        source: NoticeSource,
+        ours: re.Pattern[str],
+        wake: Callable[[], None],
+    ) -> None:
+        self._history, self._ours, self._wake = history, ours, wake
+        self.set_job(job)
+        self.files = WatchedFiles(job.watch, job.workdir, source, self._hear, ours.match)
+        self.notices: deque[Notice] = deque()
+        self.noticed_at = 0.0  # the latest notice, which may be of a file that does not match
+        self.look_at = 0.0  # when to have the files looked at next
+        self.looking: Task[Findings] | None = None
+        self.sifting: Task[list[str]] | None = None
+        self.changes: Changes = {}  # that no run is queued for yet
+        self.heard_at = 0.0  # of the latest change
+        self.causes: list[Run] = []  # our runs that may have made it
+        self.trouble, self.is_known_stuck = "", False
 
-    def note(self, kind: str, path: str) -> bool:
-        """Returns whether that is a change to its files."""
-        if kind == "gone":
-            lost = {folder for folder in self.folders if f"{folder}/".startswith(f"{path}/")}
-            self.folders -= lost
-            if not lost or any(os.path.dirname(each) in lost for each in self.changes):
-                return False
-            kind = "unlink"
-        elif kind not in ("add", "change", "unlink") or path not in self.globs:
-            return False
-        elif kind == "add":
-            self.folders.add(os.path.dirname(path))
-        was_added = self.changes.pop(path, None) == "add" and kind == "change"
-        self.changes[path] = "add" if was_added else kind
-        return True
+    @property
+    def task(self) -> Task[Any] | None:
+        return self.looking or self.sifting
+
+    def set_job(self, job: Job) -> None:
+        self.job = job
+        self.echoes = echoes.EchoFilter()
+        self.coincidences = echoes.CoincidenceFilter(self._history)
+
+    def _hear(self, notice: Notice) -> None:
+        """Any thread may call this."""
+        if self._ours.match(notice.path) or len(self.notices) > MOST_NOTICES:
+            return
+        is_full = len(self.notices) == MOST_NOTICES
+        self.notices.append(Notice(NoticeKind.LOST, "") if is_full else notice)
+        self.noticed_at = time.time()
+        if self.look_at == math.inf:
+            self.look_at = self.noticed_at + GATHER
+            self._wake()
 
 
 class FileTrigger:
-    def __init__(self, store: Store, watcher: FileWatcher) -> None:
-        self._store, self._watcher = store, watcher
+    def __init__(
+        self,
+        store: Store,
+        source: NoticeSource,
+        tasks: FolderTasks,
+        wake: Callable[[], None],
+        log: Callable[[str], None],
+    ) -> None:
+        """`wake` asks for a call of `attend`, from any thread."""
+        self._store, self._source, self._tasks = store, source, tasks
+        self._wake, self._log = wake, log
+        self._ours = re.compile(re.escape(f"{real_path(str(store.base))}/") + _OUR_FILES)
+        self._reports = ReportsUnderWay(store, tasks)
         self._jobs: Mapping[str, Job] = {}
         self._watches: dict[str, _Watch] = {}
-        self._roots: dict[str, bool] = {}  # and whether each is a folder at present
+        self._retired: list[_Watch] = []  # each is closed once its task has ended
 
     def load(self, jobs: Mapping[str, Job]) -> None:
+        """Each call also checks that the folders are still those that are watched."""
         known, self._jobs, self._watches = self._watches, jobs, {}
         for name, job in jobs.items():
-            if (old := known.get(name)) and old.job is job:
-                self._watches[name] = old
+            old = known.get(name)
+            if old and (old.job.watch, old.job.workdir) == (job.watch, job.workdir):
+                self._watches[name] = known.pop(name)
+                if old.job is not job:
+                    old.set_job(job)
             elif job.watch:
-                self._watches[name] = watch = _Watch(job, self._store.history)
+                new = _Watch(job, self._store.history, self._source, self._ours, self._wake)
+                self._watches[name] = new
                 if old:
-                    watch.changes, watch.heard_at = old.changes, old.heard_at
-                    watch.causes = old.causes
-        self._place_watches(set())
+                    new.changes, new.heard_at, new.causes = old.changes, old.heard_at, old.causes
+        self._retired += known.values()
+        for watch in self._watches.values():
+            if not watch.task:
+                self._look(watch)
 
     def attend(self, now: float) -> float:
         """Returns when to call again."""
-        changes = self._watcher.take()
-        self._note(changes)
-        # If the kernel's queue has overflowed, any file may have changed.
-        unknown = {path for kind, path in changes if kind == "lost" or path in self._roots}
-        if unknown or any(change.is_folder for change in changes):
-            self._place_watches(unknown)
-        for watch in self._watches.values():
-            if watch.changes:
-                self._queue(watch, now)
-        held = any(watch.changes for watch in self._watches.values())
-        return now + LOOK_AGAIN if held else math.inf
+        for watch in [each for each in self._retired if not each.task or each.task.is_done]:
+            self._retired.remove(watch)
+            self._tasks.start(watch.files.close())
+        return min((self._attend(watch, now) for watch in self._watches.values()), default=math.inf)
 
-    def _note(self, changes: list[Change]) -> None:
-        writers: dict[frozenset[str], list[Run]] = {}  # jobs that watch the same files share these
-        for watch in self._watches.values():
-            if paths := frozenset(change.path for change in changes if watch.note(*change)):
-                if paths not in writers:
-                    writers[paths] = self._writers(paths)
-                watch.heard_at = self._watcher.heard_at
-                possible = echoes.possible_causes(watch.job.name, writers[paths])
-                watch.causes = watch.coincidences.causes(possible)
+    def _attend(self, watch: _Watch, now: float) -> float:
+        if watch.task and not watch.task.is_done:
+            return self._await(watch, watch.task, now)
+        watch.is_known_stuck = False
+        if looked := watch.looking:
+            watch.looking = None
+            self._note(watch, looked.result(), now)
+        if watch.sifting:
+            self._queue(watch, watch.sifting.result(), now)
+        is_up_to_date = looked or not watch.notices
+        if watch.changes and is_up_to_date and not self._is_running(watch.job):
+            self._sift(watch)
+        elif watch.look_at <= now:
+            self._look(watch)
+        if watch.task:
+            return now + FOLDER_TIMEOUT
+        return min(watch.look_at, now + LOOK_AGAIN if watch.changes else math.inf)
 
-    def _writers(self, paths: frozenset[str]) -> list[Run]:
-        """Our runs that may have made the latest of these changes."""
-        history, now, runs = self._store.history, time.time(), []
-        written = {_DRAFT.sub(r"/\1", path) for path in paths}
-        for run_id, target in self._store.deliveries.under_way(now):
-            if target.kind is TargetKind.FILE and (run := history.get(run_id)):
-                file = targets.file_for(run, target, self._jobs.get(run.job_key))
-                if os.path.realpath(file) in written:
-                    runs.append(run)
-        changed_at = max(now - LATEST_HEARD, *map(echoes.changed_at, paths))
-        return runs + echoes.runs_at_work(self._store, changed_at)
+    def _await(self, watch: _Watch, task: Task[Any], now: float) -> float:
+        if task.stuck_for < FOLDER_TIMEOUT:
+            return now + FOLDER_TIMEOUT - task.stuck_for
+        if not watch.is_known_stuck:
+            job = watch.job
+            folder = task.folder or f"a folder that it watches from {job.workdir}"
+            record = skip_for_folder(self._store, Run.of(job, Trigger.WATCH, now), folder)
+            self._log(f"{job.name}: {record.reason}")
+            watch.is_known_stuck = True
+        return math.inf
 
-    def _place_watches(self, unknown: set[str]) -> None:
-        """A root may come and go, as `dist` does: its nearest folder that exists tells of that."""
-        globs = [glob for watch in self._watches.values() for glob in watch.globs.wanted]
-        self._watcher.watch(set(map(_place, globs)))
-        absent = {root for root, is_folder in self._roots.items() if not is_folder}
-        self._roots = {glob.root: os.path.isdir(glob.root) for glob in globs}
-        for root in unknown | absent:
-            self._note([Change("add", path) for path in _files(root)])
+    def _look(self, watch: _Watch) -> None:
+        watch.look_at = math.inf  # first, so that a notice that is not taken asks for a look
+        notices = [watch.notices.popleft() for _ in range(len(watch.notices))]
+        watch.looking = self._tasks.start(watch.files.update(notices))
 
-    def _queue(self, watch: _Watch, now: float) -> None:
+    def _note(self, watch: _Watch, found: Findings, now: float) -> None:
+        if found.trouble and not watch.trouble:
+            self._log(f"{watch.job.name}: {found.trouble}")
+        watch.trouble = found.trouble
+        if not found.changes:
+            return
+        for path, kind in found.changes.items():
+            note_change(watch.changes, path, kind)
+        watch.heard_at = max(watch.noticed_at, min(found.changed_at, now))
+        writers = self._reports.runs_writing(found.changes, self._jobs)
+        writers += echoes.runs_at_work(self._store, max(now - LATEST_HEARD, found.changed_at))
+        watch.causes = watch.coincidences.causes(echoes.possible_causes(watch.job.name, writers))
+
+    def _is_running(self, job: Job) -> bool:
+        return any(name == job.name for name, _ in self._store.history.unfinished())
+
+    def _sift(self, watch: _Watch) -> None:
         job = watch.job
-        if any(name == job.name for name, _ in self._store.history.unfinished()):
-            return
-        changes, watch.changes, reports = watch.changes, {}, targets.files_written(job, self._store)
-        paths = [path for path in changes if _DRAFT.sub(r"/\1", path) not in reports]
         likely = echoes.likely_causes(self._store.history, job.name, watch.causes)
-        if not (paths := watch.echoes.news(paths, likely)):
-            return
-        event = {"event": changes[paths[-1]], "file_path": paths[-1], "timestamp": iso(now)}
-        offer(
-            self._store, job, Trigger.WATCH, with_paths(event, paths), watch.heard_at, watch.causes
-        )
+        changed, reports = list(watch.changes), targets.recent_files(job, self._store)
+        is_echo = echoes.leads_back(job.name, likely)
 
+        def news() -> Steps[list[str]]:
+            paths = yield from without_reports(changed, reports)
+            return (yield from watch.echoes.news(paths, is_echo))
 
-def _place(glob: Glob) -> Place:
-    if os.path.isdir(glob.root):
-        return glob.root, glob.deep
-    return str(next(filter(os.path.isdir, Path(glob.root).parents))), False
+        watch.sifting = self._tasks.start(news())
 
-
-def _files(root: str) -> Iterator[str]:
-    return (os.path.join(folder, name) for folder, _, names in os.walk(root) for name in names)
+    def _queue(self, watch: _Watch, paths: list[str], now: float) -> None:
+        if paths:
+            last = paths[-1]
+            event = {"event": watch.changes[last], "file_path": last, "timestamp": iso(now)}
+            event = with_paths(event, paths)
+            offer(self._store, watch.job, Trigger.WATCH, event, watch.heard_at, watch.causes)
+        watch.sifting, watch.changes = None, {}

@@ -15,6 +15,7 @@ from claude_cron.store.store import Store
 
 WATCH_DEBOUNCE = 0.5
 MOST_QUEUED = 100  # for one job; further events join the last of them
+FOLDER_TIMEOUT = 10
 
 
 def offer(
@@ -51,10 +52,23 @@ def offer(
 
 
 def skip_cycle(store: Store, run: Run) -> Run:
-    """Record that the brake has stopped the run, and have the user told. Returns the record."""
+    """Record that the brake has stopped the run."""
     why = lineage.why_skipped(run.job, lineage.of_run(run).ancestors)
+    return skip_and_tell(store, run, Cause.CYCLE, why)
+
+
+def skip_for_folder(store: Store, run: Run, path: str) -> Run:
+    why = (
+        f"{path} has not answered for {FOLDER_TIMEOUT} seconds; look for a mount that has lost "
+        "its server, or a prompt that asks for access"
+    )
+    return skip_and_tell(store, run, Cause.SLOW_FOLDER, why)
+
+
+def skip_and_tell(store: Store, run: Run, cause: Cause, why: str) -> Run:
+    """Record the skip, and tell the job's targets of the first in a row. Returns the record."""
     with store.transaction():
-        record = store.queue.skip(run, Cause.CYCLE, why)
+        record = store.queue.skip(run, cause, why)
         if record.repeats == 1:
             store.deliveries.expect(record.id or 0, None)
     return record

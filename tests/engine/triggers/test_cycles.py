@@ -7,18 +7,16 @@ from unittest.mock import Mock
 
 import pytest
 
-from claude_cron.engine.triggers.files import FileTrigger
 from claude_cron.engine.triggers.hooks import HookTrigger
-from claude_cron.model import lineage
 from claude_cron.model.hook_filter import HookFilter
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Outcome
 from claude_cron.store.inbox import Inbox
 from claude_cron.store.store import Store
-from claude_cron.system.file_watcher import Change
+from claude_cron.system.folder_tasks import FolderTasks
+from tests.engine.triggers.simulation import Simulation, let_wait_pass
 from tests.rig.home import CLAUDE_CRON
 from tests.rig.receivers import Web
-from tests.rig.user import eventually
 
 ASKS_FOR = """#!{python}
 import anyio, os
@@ -36,14 +34,6 @@ anyio.run(ask)
 
 def waiting(store):
     return [run for run in store.queue.waiting() if run.started_at > time.time() + 20]
-
-
-def let_wait_pass(store, run_id):
-    with store.transaction():
-        if (run := store.history.get(run_id)) and lineage.of_run(run).waits_until > time.time():
-            passed = lineage.of_run(run)._replace(waits_until=time.time() - 1)
-            run.started_at, run.event = time.time(), lineage.with_lineage(run.event, passed)
-            store.history.save(run)
 
 
 def until_braked(cron, daemon):
@@ -132,45 +122,6 @@ def test_a_long_pipeline_is_not_braked(cron, home):
     assert set(cron.outcomes()) == {"ok"}
 
 
-class Simulation:
-    """The triggers and the history, with runs that begin and end when the test says so."""
-
-    def __init__(self, folder, **watched):
-        self.folder, self.store, self._changes = folder, Store(folder), []
-        self._watcher = Mock(take=lambda: self._changes, heard_at=0)
-        self._trigger = FileTrigger(self.store, self._watcher)
-        fields = {"prompt": "", "workdir": str(folder)}
-        self._trigger.load({n: Job(name=n, watch=(f,), **fields) for n, f in watched.items()})
-
-    def write(self, name):
-        with (self.folder / name).open("a") as file:
-            file.write("more")
-        self._changes, self._watcher.heard_at = [Change("change", file.name)], time.time()
-        self._attend()
-
-    def begin(self, job, seconds_ago=0):
-        (run,) = self.store.queue.waiting(job)
-        run.outcome, run.started_at = Outcome.RUNNING, time.time() - seconds_ago
-        self.store.history.save(run)
-        return run
-
-    def end(self, run):
-        run.outcome, run.duration_s = Outcome.OK, time.time() - run.started_at
-        self.store.history.save(run)
-        clock = self.folder / "clock"  # a file's time is coarse, and the next has to be later
-        eventually(lambda: clock.touch() or clock.stat().st_ctime > run.ended_at)
-        self._attend()
-
-    def run(self, job, writes):
-        run = self.begin(job)
-        self.write(writes)
-        self.end(run)
-
-    def _attend(self):
-        self._trigger.attend(time.time())
-        self._changes = []
-
-
 @pytest.mark.parametrize("size", range(1, 11))
 def test_a_ring_meets_the_brake_within_ten_runs(tmp_path, size):
     ring = Simulation(tmp_path, **{f"j{n}": f"j{n}.txt" for n in range(size)})
@@ -251,7 +202,7 @@ def test_saves_during_slow_runs_of_a_later_stage_do_not_hold_up_the_first(tmp_pa
 
 def test_a_session_that_goes_on_working_is_no_cycle(tmp_path):
     store, inbox = Store(tmp_path), Inbox(tmp_path)
-    trigger = HookTrigger(store, Mock(), print)
+    trigger = HookTrigger(store, Mock(), FolderTasks(Mock(), Mock()), print)
     trigger.load({"review": Job(name="review", prompt="", hook=HookFilter("Stop"))})
     for _ in range(20):
         payload = {"hook_event_name": "Stop", "session_id": "the user's"}

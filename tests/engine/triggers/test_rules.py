@@ -1,18 +1,23 @@
 """Globs, hook filters, chains and schedules, without a daemon."""
 
+import re
 from datetime import UTC, datetime
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from claude_cron.claude.user_hooks import is_out_of_reach, read_event
 from claude_cron.model import front_matter
 from claude_cron.model.chains import broken_chains
-from claude_cron.model.globs import Globs
+from claude_cron.model.folding import EXACT
+from claude_cron.model.globs import Glob, Globs, translate
 from claude_cron.model.holidays import holiday_at
 from claude_cron.model.job_file import read_job
 from claude_cron.model.outcome import Cause
 from claude_cron.model.policy import retry_wait, will_retry
 from claude_cron.model.run import Run
+from claude_cron.system.spelling import folding_at
 
 
 def reading(**fields):
@@ -29,6 +34,8 @@ def at(*parts):
         (["src/**/*.ts"], "src/a.ts src/x/y/.a.ts", "a.ts src/a.tsx src/x/node_modules/a.ts"),
         (["*.{c,h}"], "a.c b.h", "x/a.c a.o"),
         (["**"], "a x/y .github/a", ".git/HEAD x/node_modules/a"),
+        (["**"], "a.DS_Store _a", ".DS_Store x/.DS_Store x/._a.ts Thumbs.db x/desktop.ini"),
+        (["**/.DS_Store"], "x/.DS_Store", "x/._a"),
         (["notes"], "notes notes/a/b", "notes2 notes/.git/a"),
         ([".git/HEAD", "**/node_modules/*"], ".git/HEAD x/node_modules/a", ".git/index"),
         (["**/[a-c]?", "!out", "!**/c1"], "a1 x/b2", "d1 out/a1 x/c1"),
@@ -38,7 +45,30 @@ def at(*parts):
 def test_globs(globs, inside, outside):
     compiled = Globs(globs, "/no/such (folder)")
     paths = f"{inside} {outside}".split()
-    assert [path for path in paths if f"/no/such (folder)/{path}" in compiled] == inside.split()
+    found = [each for each in paths if compiled.matches(f"/no/such (folder)/{each}", folding_at)]
+    assert found == inside.split()
+
+
+@given(
+    st.lists(st.sampled_from([*"ab/*?{},", "**", "**/", "[ab]", "[!a]", "{a,b/*}", "\\*"])),
+    st.lists(st.text("ab*,", min_size=1, max_size=3), min_size=1, max_size=3),
+    st.booleans(),
+)
+@settings(max_examples=500)
+def test_a_glob_matches_what_its_regular_expression_does(tokens, names, with_contents):
+    glob, path = "*" + "".join(tokens[:6]), "/".join(names)
+    pattern = translate(glob) + ("(?:/.*)?" if with_contents else "")
+    is_match = Glob("/root", glob, with_contents, ()).matches(f"/root/{path}", EXACT)
+    assert is_match == bool(re.fullmatch(pattern, path))
+
+
+@pytest.mark.parametrize(
+    ("glob", "stem"),
+    [("*a" * 30 + "b", "a" * 200), ("{a,a}" * 60 + "b", "a" * 60), ("**/" * 30 + "b", "a/" * 99)],
+)
+def test_a_glob_that_would_never_end_as_a_regular_expression(glob, stem):
+    globs = Globs([glob], "/no/such")
+    assert [globs.matches(f"/no/such/{stem}{end}", folding_at) for end in "bc"] == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -2,13 +2,10 @@
 
 import shutil
 import time
-from unittest.mock import Mock
 
-from claude_cron.engine.triggers.files import FileTrigger
-from claude_cron.model.job import Job
+from claude_cron.model.lineage import WAIT
 from claude_cron.model.outcome import Outcome
-from claude_cron.store.store import Store
-from claude_cron.system.file_watcher import Change
+from tests.engine.triggers.simulation import Simulation, let_wait_pass
 from tests.rig.user import eventually
 
 
@@ -77,21 +74,19 @@ def test_own_writes_do_not_start_it_for_ever(cron, home):
 
 
 def test_the_last_change_gets_a_run_unless_that_run_makes_another(tmp_path):
-    store, path = Store(tmp_path), tmp_path / "a.txt"
-    watcher = Mock(take=lambda: [Change("change", str(path))], heard_at=0)
-    trigger = FileTrigger(store, watcher)
-    trigger.load({"j": Job(name="j", prompt="", workdir=str(tmp_path), watch=("*.txt",))})
-    waits = []
-    for version in range(9):
-        path.write_text(str(version))
-        trigger.attend(time.time())
-        if not (queued := store.queue.waiting()):
+    jobs, waits = Simulation(tmp_path, j="*.txt"), []
+    for _ in range(9):
+        written_at = time.time()
+        jobs.write("a.txt")
+        if not (queued := jobs.store.queue.waiting()):
             break
-        waits.append(queued[0].started_at)
-        queued[0].outcome, queued[0].started_at, queued[0].duration_s = Outcome.OK, time.time(), 99
-        store.history.save(queued[0])
-    assert waits == [0.5, 0.5, 0.5, 60.5]
-    assert "starting itself" in next(store.history.latest(1)).reason
+        waits.append(queued[0].started_at - written_at > WAIT)
+        let_wait_pass(jobs.store, queued[0].id)
+        run = jobs.begin("j")
+        run.outcome, run.duration_s = Outcome.OK, 99
+        jobs.store.history.save(run)
+    assert waits == [False, False, False, True]
+    assert "starting itself" in next(jobs.store.history.latest(1)).reason
 
 
 def test_a_folder_that_is_moved_away(cron, home):
