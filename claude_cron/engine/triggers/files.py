@@ -28,6 +28,7 @@ from claude_cron.system.spelling import real_path
 
 GATHER = 0.05  # a burst of changes is dealt with in batches
 MOST_NOTICES = 100_000  # that wait for one job; a scan makes up for any more
+MOST_CHECKED = 32  # at each load, so that a daemon with a thousand watches stays idle
 LATEST_HEARD = 5  # seconds after a change; a file that was moved here has an older time
 LOOK_AGAIN = 1  # a run that another process started tells us nothing when it ends
 _OUR_FILES = r"(history\.db|\.+retention|(events|live|locks|transcripts)/)"  # no job watches them
@@ -50,6 +51,7 @@ class _Watch:
         self.notices: deque[Notice] = deque()
         self.noticed_at = 0.0  # the latest notice, which may be of a file that does not match
         self.look_at = 0.0  # when to have the files looked at next
+        self.looked_at = 0.0
         self.looking: Task[Findings] | None = None
         self.sifting: Task[list[str]] | None = None
         self.changes: Changes = {}  # that no run is queued for yet
@@ -97,7 +99,7 @@ class FileTrigger:
         self._retired: list[_Watch] = []  # each is closed once its task has ended
 
     def load(self, jobs: Mapping[str, Job]) -> None:
-        """Each call also checks that the folders are still those that are watched."""
+        """Each call also checks some watches for what gives no notice, such as a new mount."""
         known, self._jobs, self._watches = self._watches, jobs, {}
         for name, job in jobs.items():
             old = known.get(name)
@@ -111,8 +113,9 @@ class FileTrigger:
                 if old:
                     new.changes, new.heard_at, new.causes = old.changes, old.heard_at, old.causes
         self._retired += known.values()
-        for watch in self._watches.values():
-            if not watch.task:
+        idle = [watch for watch in self._watches.values() if not watch.task]
+        for rank, watch in enumerate(sorted(idle, key=lambda each: each.looked_at)):
+            if rank < MOST_CHECKED or watch.trouble or not watch.looked_at:
                 self._look(watch)
 
     def attend(self, now: float) -> float:
@@ -154,7 +157,7 @@ class FileTrigger:
     def _look(self, watch: _Watch) -> None:
         watch.look_at = math.inf  # first, so that a notice that is not taken asks for a look
         notices = [watch.notices.popleft() for _ in range(len(watch.notices))]
-        watch.looking = self._tasks.start(watch.files.update(notices))
+        watch.looking, watch.looked_at = self._tasks.start(watch.files.update(notices)), time.time()
 
     def _note(self, watch: _Watch, found: Findings, now: float) -> None:
         if found.trouble and not watch.trouble:

@@ -111,9 +111,7 @@ class HookTrigger:
         self._inbox.ask_for({each.hook.event for each in self._listeners.values()})
         self._watcher.watch({(str(self._inbox.folder), False)})
         known = {name: each.job for name, each in before.items()}
-        if new := [
-            each.job for name, each in self._listeners.items() if each.job != known.get(name)
-        ]:
+        if new := [job for name, job in jobs.items() if job.hook and job != known.get(name)]:
             self._warnings.append(self._tasks.start(self._warnings_for(new)))
 
     def attend(self, now: float) -> float:

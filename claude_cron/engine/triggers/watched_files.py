@@ -92,7 +92,7 @@ class WatchedFiles:
                 return
             if _devices(places) != _devices(self._places):
                 # The files of a disk that has been unmounted are not deleted.
-                for folder in self._places.keys() - dict(places.items() & self._places.items()):
+                for folder, _ in self._places.items() - places.items():
                     yield from self._forget(folder)
             self._globs, self._places, must_scan = globs, places, False
             self._trouble, self._is_over_limit = "", False
@@ -176,9 +176,8 @@ class WatchedFiles:
             if are_folders.get(name) != (stamp == _FOLDER):
                 del entries[name]
                 path = os.path.join(folder, name)
-                self._report_deleted(
-                    (yield from self._forget(path)) if stamp == _FOLDER else [path]
-                )
+                files = (yield from self._forget(path)) if stamp == _FOLDER else [path]
+                self._report_deleted(files)
         for name, is_folder in are_folders.items():
             path = os.path.join(folder, name)
             if not is_folder:

@@ -11,6 +11,7 @@ import struct
 import threading
 from collections.abc import Iterator
 
+from claude_cron.system.doorbell import Doorbell
 from claude_cron.system.notices import Listener, Notice, NoticeKind
 from claude_cron.system.reactor import Reactor
 
@@ -47,10 +48,8 @@ class Inotify:
         self._lock = threading.Lock()  # never held while a path is looked up
         self._watches: dict[_Interest, int] = {}
         self._interests: dict[int, list[_Interest]] = {}
-        self._fd = _libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK)
-        self._failure = _last_error() if self._fd < 0 else None
-        if not self._failure:
-            reactor.on_readable(self._fd, self._read)
+        self._fd = -1
+        self._opened = Doorbell(reactor, lambda: reactor.on_readable(self._fd, self._read))
 
     def add(self, folder: str, listener: Listener) -> None:
         interest = folder, listener
@@ -70,12 +69,11 @@ class Inotify:
                     _libc.inotify_rm_watch(self._fd, watch)
 
     def _watch(self, folder: str) -> int:
-        if self._failure:
-            raise OSError(*self._failure.args)
-        watch: int = _libc.inotify_add_watch(self._fd, os.fsencode(folder), _WANTED)
-        if watch < 0:
-            raise _last_error()
-        return watch
+        with self._lock:
+            if self._fd < 0:  # not sooner, so that a failure is tried again like any other
+                self._fd = _checked(_libc.inotify_init1(os.O_CLOEXEC | os.O_NONBLOCK))
+                self._opened.ring()
+        return _checked(_libc.inotify_add_watch(self._fd, os.fsencode(folder), _WANTED))
 
     def _read(self) -> None:
         for watch, mask, name in _events(self._reactor.read(self._fd) or b""):
@@ -95,7 +93,9 @@ def _events(data: bytes) -> Iterator[tuple[int, int, str]]:
         yield watch, mask, os.fsdecode(data[end - length : end].rstrip(b"\0"))
 
 
-def _last_error() -> OSError:
+def _checked(result: int) -> int:
+    if result >= 0:
+        return result
     number = ctypes.get_errno()
     limit = _LIMITS.get(number)
-    return OSError(number, f"fs.inotify.{limit} is used up" if limit else os.strerror(number))
+    raise OSError(number, f"fs.inotify.{limit} is used up" if limit else os.strerror(number))

@@ -30,14 +30,14 @@ class Simulation:
         self._trigger = FileTrigger(self.store, self._source, self._tasks, Mock(), print)
         fields = {"prompt": "", "workdir": str(folder)}
         self._jobs = {name: Job(name=name, watch=(f,), **fields) for name, f in watched.items()}
-        self._attend()
+        self.reload()
 
     def write(self, name):
         with (self.folder / name).open("a") as file:
             file.write("more")
         for listener in {call.args[1] for call in self._source.add.call_args_list}:
             listener(Notice(NoticeKind.CHANGE, file.name))
-        self._attend()
+        self.reload()
 
     def begin(self, job, seconds_ago=0):
         (run,) = self.store.queue.waiting(job)
@@ -50,14 +50,14 @@ class Simulation:
         self.store.history.save(run)
         clock = self.folder / "clock"  # a file's time is coarse, and the next has to be later
         eventually(lambda: clock.touch() or clock.stat().st_ctime > run.ended_at)
-        self._attend()
+        self.reload()
 
     def run(self, job, writes):
         run = self.begin(job)
         self.write(writes)
         self.end(run)
 
-    def _attend(self):
+    def reload(self):
         self._trigger.load(self._jobs)  # it has the files looked at without a wait
         for _ in "looking", "sifting":
             self._tasks.wait(self._tasks.is_idle, PATIENCE)

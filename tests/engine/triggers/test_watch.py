@@ -3,6 +3,7 @@
 import shutil
 import time
 
+from claude_cron.engine.triggers.files import MOST_CHECKED
 from claude_cron.model.lineage import WAIT
 from claude_cron.model.outcome import Outcome
 from tests.engine.triggers.simulation import Simulation, let_wait_pass
@@ -87,6 +88,18 @@ def test_the_last_change_gets_a_run_unless_that_run_makes_another(tmp_path):
         jobs.store.history.save(run)
     assert waits == [False, False, False, True]
     assert "starting itself" in next(jobs.store.history.latest(1)).reason
+
+
+def test_checks_come_round_to_every_watch(tmp_path):
+    (tmp_path / "link").symlink_to("old")
+    jobs = Simulation(tmp_path, **{f"j{number}": "link/*" for number in range(MOST_CHECKED + 8)})
+    (tmp_path / "new").mkdir()
+    (tmp_path / "new/a").touch()
+    (tmp_path / "link").unlink()
+    (tmp_path / "link").symlink_to("new")
+    for expected in MOST_CHECKED, MOST_CHECKED + 8:
+        jobs.reload()
+        assert len(jobs.store.queue.waiting()) == expected
 
 
 def test_a_folder_that_is_moved_away(cron, home):
