@@ -35,6 +35,7 @@ def beside(user, measure):
         while not (started := starts(user, "saved", at)) and time.time() < at + GIVE_UP:
             time.sleep(0.1)
         delays.append(started[0] - at if started else GIVE_UP)
+        time.sleep(0.2)  # saves that keep hitting the end of a run would meet the brake
     ticks = [began, *starts(user, "clock", began), time.time()]
     gap = max(later - earlier for earlier, later in pairwise(ticks))
     figures = f"change → script {max(delays):.2f} s, longest gap of a 1 s schedule {gap:.2f} s"

@@ -4,6 +4,7 @@ No system tells us who wrote a file. So what happens during a run, its gates or 
 be that run's echo. model/lineage.py has the brake for echoes that go on and on.
 """
 
+import math
 import os
 import time
 from collections.abc import Collection
@@ -24,14 +25,16 @@ _MOST_EXCUSED = 3
 _LONG_RUN = 2  # seconds, at the least
 
 
-def runs_at_work(store: Store, since: float) -> list[Run]:
-    """The runs that have been at work since that moment, in a gate or a `run` target too."""
+def runs_at_work(store: Store, since: float, until: float = math.inf) -> list[Run]:
+    """The runs that have been at work between those moments, in a gate or a `run` target too."""
     runs = []
     # Deliveries come first: one that ends in between has logged a line by the next question.
     for run_id, target in store.deliveries.under_way(time.time()):
         if target.kind is TargetKind.RUN and (run := store.history.get(run_id)):
             runs.append(run)
     for run in store.history.active_since(since):
+        if until < run.started_at <= time.time():
+            continue
         # Until its gates have passed, a run has the time for which it was queued.
         run.started_at = min(run.started_at, time.time())
         runs.append(run)

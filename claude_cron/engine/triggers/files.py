@@ -169,7 +169,10 @@ class FileTrigger:
             note_change(watch.changes, path, kind)
         watch.heard_at = max(watch.noticed_at, min(found.changed_at, now))
         writers = self._reports.runs_writing(found.changes, self._jobs)
-        writers += echoes.runs_at_work(self._store, max(now - LATEST_HEARD, found.changed_at))
+        # A long look is no reason to suspect the runs that have begun meanwhile.
+        since = max(watch.looked_at - LATEST_HEARD, found.changed_at)
+        until = max(watch.looked_at, found.changed_at + GATHER)
+        writers += echoes.runs_at_work(self._store, since, until)
         watch.causes = watch.coincidences.causes(echoes.possible_causes(watch.job.name, writers))
 
     def _is_running(self, job: Job) -> bool:

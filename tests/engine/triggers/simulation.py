@@ -32,12 +32,13 @@ class Simulation:
         self._jobs = {name: Job(name=name, watch=(f,), **fields) for name, f in watched.items()}
         self.reload()
 
-    def write(self, name):
+    def write(self, name, meanwhile=lambda: None):
+        """`meanwhile` is called between the look at the file and the taking of its result."""
         with (self.folder / name).open("a") as file:
             file.write("more")
         for listener in {call.args[1] for call in self._source.add.call_args_list}:
             listener(Notice(NoticeKind.CHANGE, file.name))
-        self.reload()
+        self.reload(meanwhile)
 
     def begin(self, job, seconds_ago=0):
         (run,) = self.store.queue.waiting(job)
@@ -57,8 +58,9 @@ class Simulation:
         self.write(writes)
         self.end(run)
 
-    def reload(self):
+    def reload(self, meanwhile=lambda: None):
         self._trigger.load(self._jobs)  # it has the files looked at without a wait
+        meanwhile()
         for _ in "looking", "sifting":
             self._tasks.wait(self._tasks.is_idle, PATIENCE)
             self._trigger.attend(time.time())

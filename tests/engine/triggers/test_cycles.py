@@ -7,7 +7,9 @@ from unittest.mock import Mock
 
 import pytest
 
+from claude_cron.engine.triggers.files import GATHER
 from claude_cron.engine.triggers.hooks import HookTrigger
+from claude_cron.model import lineage
 from claude_cron.model.hook_filter import HookFilter
 from claude_cron.model.job import Job
 from claude_cron.model.outcome import Cause, Outcome
@@ -17,6 +19,7 @@ from claude_cron.system.folder_tasks import FolderTasks
 from tests.engine.triggers.simulation import Simulation, let_wait_pass
 from tests.rig.home import CLAUDE_CRON
 from tests.rig.receivers import Web
+from tests.rig.user import eventually
 
 ASKS_FOR = """#!{python}
 import anyio, os
@@ -198,6 +201,19 @@ def test_saves_during_slow_runs_of_a_later_stage_do_not_hold_up_the_first(tmp_pa
             jobs.write("source")  # with nothing running, so that it is surely the user's
             jobs.run("build", writes="built")
         assert not waiting(jobs.store)
+
+
+def test_a_run_that_begins_during_a_long_look_has_not_caused_the_change(tmp_path):
+    def begin_later():
+        moment = time.time() + 2 * GATHER
+        eventually(lambda: time.time() > moment)
+        jobs.begin("quick")
+
+    jobs = Simulation(tmp_path, quick="source", big="tree")
+    jobs.write("source")
+    jobs.write("tree", meanwhile=begin_later)
+    (run,) = jobs.store.queue.waiting("big")
+    assert not lineage.of_run(run).ancestors
 
 
 def test_a_session_that_goes_on_working_is_no_cycle(tmp_path):
