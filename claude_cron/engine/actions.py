@@ -3,10 +3,8 @@
 import os
 
 from claude_cron.claude.payer import account_of
-from claude_cron.engine.limits import of_account
 from claude_cron.model import decisions as d
 from claude_cron.model.job import Job
-from claude_cron.model.outcome import Cause
 from claude_cron.model.policy import decide
 from claude_cron.model.state import Ending, JobState
 from claude_cron.notify.planning import announce
@@ -32,10 +30,7 @@ def carry_out(store: Store, job: Job, action: d.Action, now: float, owner: str) 
         case d.Enqueue(run):
             store.queue.add(run)
         case d.Skip(run, cause, reason):
-            record = store.queue.skip(run, cause, reason)
-            # Telling starts a process, so it is considered only at the 1st, 2nd, 4th… such skip.
-            if cause is Cause.STUCK and record.repeats.bit_count() == 1:
-                store.deliveries.expect(record.id or 0, None)
+            store.queue.skip(run, cause, reason)
         case d.Discard(run):
             store.history.delete(run)
         case d.Wait(run, _, delay) if delay:
@@ -46,8 +41,9 @@ def carry_out(store: Store, job: Job, action: d.Action, now: float, owner: str) 
             Holds(store.base).set(hold._replace(account=account_of(job, os.environ)))
         case d.LiftHold(older_than, model):
             holds = Holds(store.base)
-            for hold in of_account(job, [each for each in holds.in_force() if each.model in model]):
-                holds.lift(hold, older_than)
+            for hold in holds.in_force():
+                if hold.model in model and hold.account == account_of(job, os.environ):
+                    holds.lift(hold, older_than)
         case d.Announce(halt):
             announce(store, Ending(job.name, job.key, job.workdir, owner, now, *halt))
 

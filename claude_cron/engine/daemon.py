@@ -5,14 +5,17 @@ import signal
 import time
 from contextlib import suppress
 from fnmatch import fnmatch
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from claude_cron.claude.payer import usual_payer
 from claude_cron.engine import history_loss, recovery, retention
+from claude_cron.engine.accounts import AccountFinder
 from claude_cron.engine.ccron_process import ccron_on
 from claude_cron.engine.cut_off import mark_cut_off
 from claude_cron.engine.display import Display
+from claude_cron.engine.limits import LimitReader
 from claude_cron.engine.pool import WorkerPool
 from claude_cron.engine.scheduler import Scheduler
 from claude_cron.engine.self_checker import SelfChecker
@@ -51,7 +54,7 @@ class Daemon:
     ) -> None:
         reactor.on_signal(signal.SIGHUP, self._hear_sighup)  # before anybody can know of us
         check_writable(base)
-        lock = Lock.of_daemon(base)
+        self._lock = lock = Lock.of_daemon(base)
         if not lock.acquire():
             raise BusyError(f"a daemon already runs on {base} (process {lock.holder()})")
         self._vitals = Vitals(base, display.note)
@@ -65,6 +68,7 @@ class Daemon:
         self._sender = SenderLauncher(store, reactor)
         self._checker = SelfChecker(base, reactor, log)
         self._awake = StayingAwake(base, reactor, log, options.stay_awake)
+        self._accounts = AccountFinder(reactor, partial(self._wake_in, 0))
         self._retention_days = options.retention_days
         self._read_files_at = self._wake_at = self._stepped_at = 0.0
         self._needs_recovery = True
@@ -89,6 +93,7 @@ class Daemon:
         self._pool.stop()
         self._awake.close()
         self._vitals.stop()
+        self._lock.release()  # a thread that hangs in a folder can keep this process from ending
         self._log(f"stopped by {self._reactor.stopped_by}")
 
     def _time_to_wait(self) -> float:
@@ -139,7 +144,8 @@ class Daemon:
         if not all(map(scheduler.is_enabled, waiting)):
             self._reload(now)  # another process may have written the job a moment ago
             waiting = self._store.queue.job_files_waiting()
-        ready, next_ready = scheduler.dispatch(waiting, now)
+        limits = LimitReader(self._store, now, self._accounts.account_of)
+        ready, next_ready = scheduler.dispatch(waiting, limits, now)
         try_again = pool.start(ready, scheduler.jobs, now)
         self._wake_at = min(scheduler.next_tick, look_again, next_ready, try_again)
         self._awake.set_busy(pool.is_busy)
@@ -175,8 +181,7 @@ class Daemon:
             self._scheduler.replan()
 
     def _reload(self, now: float) -> None:
-        self._job_watcher.take()
-        self._job_watcher.watch({(str(self._base), False)})
+        self._job_watcher.watch(self._base)
         changed, jobs = self._scheduler.reload(now), self._scheduler.jobs
         self._triggers.load({name: each.job for name, each in jobs.items()})
         for name, worker in self._pool.workers.items():

@@ -1,6 +1,7 @@
 """Reads what the policy has to know of holds, plan usage and spending."""
 
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +16,19 @@ from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.holds import Holds
 from claude_cron.store.store import Store
 
+ASK_AGAIN = 60
+FindAccount = Callable[[Job], str | None]  # None if there is no telling yet
+
+
+def _read_account(job: Job) -> str:
+    return account_of(job, os.environ)
+
 
 class LimitReader:
     """The readings at one moment. What all jobs share is read once."""
 
-    def __init__(self, store: Store, now: float) -> None:
-        self._store, self._now = store, now
+    def __init__(self, store: Store, now: float, find_account: FindAccount = _read_account) -> None:
+        self._store, self._now, self._find_account = store, now, find_account
 
     def read(self, job: Job, unrecorded_cost: float = 0) -> LimitReadings:
         if job.type is JobType.SHELL:
@@ -44,7 +52,12 @@ class LimitReader:
         """The holds that apply to the job, the longest first."""
         if job.type is JobType.SHELL:
             return []
-        return of_account(job, [hold for hold in self._holds if hold.applies_to(job)])
+        holds = [hold for hold in self._holds if hold.applies_to(job)]
+        if not holds:  # finding the account means reading Claude Code's settings
+            return []
+        if (account := self._find_account(job)) is None:  # then any of them may, for now
+            return [hold._replace(until=min(hold.until, self._now + ASK_AGAIN)) for hold in holds]
+        return [hold for hold in holds if hold.account == account]
 
     @cached_property
     def _holds(self) -> list[Hold]:
@@ -53,14 +66,6 @@ class LimitReader:
     @cached_property
     def _total_cost_today(self) -> float:
         return self._store.history.total_cost_between(*day_around(self._now, None))
-
-
-def of_account(job: Job, holds: list[Hold]) -> list[Hold]:
-    """Those of the holds that are on the job's account."""
-    if not holds:  # finding the account means reading Claude Code's settings
-        return []
-    account = account_of(job, os.environ)
-    return [hold for hold in holds if hold.account == account]
 
 
 def has_daily_cap(base: Path) -> bool:

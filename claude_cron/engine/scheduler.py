@@ -77,9 +77,10 @@ class Scheduler:
         if known := [name for name in names if name in self.jobs]:
             self._tell_each(known, lambda job: d.WorkerFreed(), now)
 
-    def dispatch(self, names: list[str], now: float) -> tuple[list[Run], float]:
+    def dispatch(
+        self, names: list[str], limits: LimitReader, now: float
+    ) -> tuple[list[Run], float]:
         """Of these jobs' queued runs, those that may start, and when the next of the rest may."""
-        limits = LimitReader(self._store, now)
         for name in filterfalse(self.is_enabled, names):
             self._store.queue.drop_all(name, Cause.PAUSED, "the job was paused, removed or broken")
         if not (names := list(filter(self.is_enabled, names))):

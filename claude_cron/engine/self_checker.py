@@ -25,6 +25,7 @@ class SelfChecker:
         self._base, self._reactor, self._log = base, reactor, log
         self._waiting: set[str] = set()
         self._process: subprocess.Popen[bytes] | None = None
+        self._started_at, self._jobs, self._output = 0.0, list[str](), bytearray()
 
     def check(self, names: Iterable[str]) -> None:
         self._waiting.update(names)
@@ -33,40 +34,42 @@ class SelfChecker:
             self._waiting.clear()
 
     def stop(self) -> None:
-        """Only SIGKILL ends a wait for a folder. A `claude` that it has started ends by itself."""
-        if self._process:
-            with suppress(OSError):
-                os.kill(self._process.pid, signal.SIGKILL)
+        """It is not waited for, since a wait for a folder can outlast even SIGKILL."""
+        process, self._process = self._process, None
+        if process and process.stdout:
+            if process.returncode is None:
+                os.kill(process.pid, signal.SIGKILL)
+            self._reactor.on_readable(process.stdout.fileno(), None)
+            process.stdout.close()
 
-    def _start(self, names: list[str]) -> None:
-        reactor, output, started_at = self._reactor, bytearray(), time.monotonic()
+    def _start(self, jobs: list[str]) -> None:
+        self._started_at, self._jobs, self._output = time.monotonic(), jobs, bytearray()
         process = self._process = subprocess.Popen(
-            module_command("claude_cron.engine.self_check", self._base, *names),
+            module_command("claude_cron.engine.self_check", self._base, *jobs),
             cwd="/",
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             start_new_session=True,
         )
-        pipe = process.stdout
-        assert pipe
+        assert process.stdout
+        fd = process.stdout.fileno()
+        self._reactor.on_readable(fd, lambda: self._take(self._reactor.read(fd)))
+        self._reactor.on_exit(process.pid, lambda status: setattr(process, "returncode", status))
+        self._reactor.after(TIMEOUT, self._finish)
 
-        def read() -> None:
-            if (data := reactor.read(pipe.fileno())) is not None:
-                output.extend(data)
-                return
-            pipe.close()
-            lines = [json.loads(line) for line in output.split(b"\n")[:-1]]
-            found = [Obstacle(*line) for line in lines if line]
-            self._report(SelfCheck(os.getpid(), started_at, names, found, None in lines))
+    def _take(self, data: bytes | None) -> None:
+        self._output += data or b""
+        if data is None or self._output.endswith(b"null\n"):
+            self._finish()
 
-        reactor.on_readable(pipe.fileno(), read)
-        reactor.on_exit(process.pid, lambda status: setattr(process, "returncode", status))
-        reactor.after(TIMEOUT, self.stop)
-
-    def _report(self, check: SelfCheck) -> None:
-        self._process = None
-        check.write(self._base)
-        for obstacle in check.obstacles:
+    def _finish(self) -> None:
+        if not self._process:
+            return
+        self.stop()
+        lines = [json.loads(line) for line in self._output.split(b"\n")[:-1]]
+        found = [Obstacle(*line) for line in lines if line]
+        SelfCheck(os.getpid(), self._started_at, self._jobs, found, None in lines).write(self._base)
+        for obstacle in found:
             self._log(f"{obstacle.job}: {obstacle.text}")
         with suppress(OSError):  # the next load tries again
             self.check(())

@@ -31,6 +31,7 @@ from claude_cron.store.job_files import JobFile, JobFiles
 from claude_cron.store.store import Store
 from claude_cron.system.clock import refresh_zone
 from claude_cron.system.locks import Lock
+from claude_cron.system.time_limit import cpu_limit
 
 _NO_DAEMON = (
     "no daemon is running, so nothing starts by itself; the user can start one with "
@@ -40,6 +41,7 @@ _READ_ONLY = (
     *("id", "file", "created_at", "updated_at", "last_run", "next_run"),
     *("run_count", "success_count", "failure_count"),
 )
+PATTERN_TIMEOUT = 0.1  # seconds of computing
 
 
 class Manager:
@@ -148,7 +150,13 @@ class Manager:
         guard = (catalog := self.catalog).guard()
         mark_cut_off(self.store)
         for job in [file.job for file in catalog if file.job and file.job.enabled]:
-            if job.hook and job.hook.matches(event):
+            try:
+                with cpu_limit(PATTERN_TIMEOUT):
+                    is_wanted = job.hook and job.hook.matches(event)
+            except TimeoutError:
+                results.append(f"Not started: the expressions of {job.name} take too long")
+                continue
+            if is_wanted:
                 try:
                     guard.check(job)  # the context would be in its prompt
                     if is_out_of_reach(job, event):

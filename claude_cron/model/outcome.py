@@ -137,6 +137,10 @@ class Cause(StrEnum):
     HISTORY_LOST = "history_lost", Outcome.MISSED
 
 
+# These skips show that something is wrong, so they are told as failures are.
+TROUBLED_SKIPS = Cause.STUCK, Cause.CYCLE, Cause.SLOW_PATTERN, Cause.SLOW_FOLDER
+
+
 class Verdict(NamedTuple):
     """The judgement of a turn, or of a whole run."""
 

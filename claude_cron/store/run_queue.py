@@ -5,7 +5,7 @@ a queued run in one statement. So a crash at any point neither loses a run nor d
 """
 
 from claude_cron.model.job import LOOP_PREFIX
-from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
+from claude_cron.model.outcome import RETRYABLE, TROUBLED_SKIPS, Cause, Outcome
 from claude_cron.model.run import Run
 from claude_cron.store.database import Database, Queries
 from claude_cron.store.deliveries import Deliveries
@@ -70,7 +70,9 @@ class RunQueue(Queries):
                 record.duration_s = max(run.started_at - record.started_at, 0)
             record = record or run
             self._history.save(record)
-            if record.outcome is Outcome.MISSED:
+            # Telling starts a process, so of many in a row only the 1st, 2nd, 4th… are considered.
+            is_news = cause in TROUBLED_SKIPS and record.repeats.bit_count() == 1
+            if is_news or record.outcome is Outcome.MISSED:
                 self._deliveries.expect(record.id or 0, None)
         return record
 

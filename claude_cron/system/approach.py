@@ -1,13 +1,13 @@
 """The first steps of a folder task: they find out where on the way to a path it would hang."""
 
 import os
-import re
 import subprocess
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from time import monotonic
 
 from claude_cron.system.folder_tasks import Steps
+from claude_cron.system.operating_system import SYSTEM
 
 TRUST_MOUNT = 1  # seconds after it has answered
 _answered_at: dict[str, float] = {}
@@ -15,7 +15,7 @@ _answered_at: dict[str, float] = {}
 
 def approach(path: str, most_links: int = 4) -> Steps[str]:
     """Open each folder on the way, one task at a time. Returns where that has led."""
-    folder, mounts = "/", _fuse_mounts()
+    folder, mounts = "/", SYSTEM.fuse_mounts()
     for name in PurePath(path).parts:
         parent, folder = folder, os.path.normpath(os.path.join(folder, name))
         yield folder
@@ -42,12 +42,3 @@ def _await_mount(folder: str) -> None:
         with suppress(OSError):
             subprocess.run(command, stdin=null, stdout=null, stderr=null, cwd="/")
         _answered_at[folder] = monotonic()
-
-
-def _fuse_mounts() -> set[str]:
-    """Linux's, where a space in a name is written as a backslash and three octal digits."""
-    with suppress(OSError):
-        table = os.fsdecode(Path("/proc/self/mounts").read_bytes())
-        names = re.findall(r"^[^ ]+ ([^ ]+) fuse(?:blk)?[ .]", table, re.MULTILINE)
-        return {re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), name) for name in names}
-    return set()

@@ -1,6 +1,7 @@
 """All that differs between Linux and macOS. Other code asks `SYSTEM`, and never `sys.platform`."""
 
 import os
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -10,6 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from claude_cron.system.notices import NoticeSource
+    from claude_cron.system.reactor import Reactor
     from claude_cron.system.service import Service
 
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
@@ -24,6 +27,13 @@ class OperatingSystem(ABC):
 
     @abstractmethod
     def service_type(self) -> type[Service]: ...
+
+    @abstractmethod
+    def notice_source(self, reactor: Reactor) -> NoticeSource: ...
+
+    @abstractmethod
+    def fuse_mounts(self) -> set[str]:
+        """The mount points in which a wait can outlast SIGKILL."""
 
     @abstractmethod
     def machine_id(self) -> bytes:
@@ -61,6 +71,19 @@ class Linux(OperatingSystem):
         from claude_cron.system.systemd import Systemd
 
         return Systemd
+
+    def notice_source(self, reactor: Reactor) -> NoticeSource:
+        from claude_cron.system.notices.inotify import Inotify
+
+        return Inotify(reactor)
+
+    def fuse_mounts(self) -> set[str]:
+        with suppress(OSError):
+            table = os.fsdecode(Path("/proc/self/mounts").read_bytes())
+            names = re.findall(r"^[^ ]+ ([^ ]+) fuse(?:blk)?[ .]", table, re.MULTILINE)
+            # A space in a name is written as a backslash and three octal digits.
+            return {re.sub(r"\\(\d{3})", lambda code: chr(int(code[1], 8)), name) for name in names}
+        return set()
 
     def machine_id(self) -> bytes:
         return _read_machine_id()
@@ -111,6 +134,14 @@ class MacOS(OperatingSystem):
 
         return Launchd
 
+    def notice_source(self, reactor: Reactor) -> NoticeSource:
+        from claude_cron.system.notices.streams import Streams
+
+        return Streams()
+
+    def fuse_mounts(self) -> set[str]:
+        return set()
+
     def machine_id(self) -> bytes:
         return _host_uuid()
 
@@ -151,7 +182,7 @@ def _host_uuid() -> bytes:
 
 
 def _prctl(option: int, value: int) -> None:
-    if sys.platform == "linux":  # the BSDs are otherwise near enough
+    if sys.platform == "linux":
         import ctypes
 
         ctypes.CDLL(None).prctl(option, value, 0, 0, 0)

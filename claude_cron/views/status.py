@@ -15,7 +15,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.limits import Hold
 from claude_cron.model.lineage import why_waiting
 from claude_cron.model.loop import LoopRecord
-from claude_cron.model.outcome import Cause, Outcome
+from claude_cron.model.outcome import TROUBLED_SKIPS, Cause, Outcome
 from claude_cron.model.run import Run, Trigger
 from claude_cron.model.state import Ending, Halt, JobState, why_paused
 from claude_cron.model.text import count, one_line
@@ -169,7 +169,8 @@ def _job_views(store: Store, all_paused: bool, now: float) -> list[JobView]:
         for run in store.history.latest(1, RunFilter(key=job.key)):
             if run.cause is Cause.STUCK and view.state is ShownState.RUNNING:
                 view = view._replace(stuck=run.reason)
-            if view.stuck or run.cause in (Cause.BROKEN_GATE, Cause.CYCLE):
+            is_over = run.cause is Cause.STUCK and not view.stuck
+            if run.cause in (Cause.BROKEN_GATE, *TROUBLED_SKIPS) and not is_over:
                 view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     return views

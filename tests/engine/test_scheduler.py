@@ -6,6 +6,7 @@ from datetime import datetime
 import pytest
 
 from claude_cron.engine.actions import apply
+from claude_cron.engine.limits import LimitReader
 from claude_cron.engine.scheduler import Scheduler
 from claude_cron.model.decisions import Activity, Tick, Unpaused
 from claude_cron.model.outcome import Cause
@@ -141,7 +142,8 @@ def test_time_that_was_slept_through_is_missed_once_its_window_has_closed(bench)
     bench.add(window="08:00-10:00", workdir="/srv")
     bench.wake("01 08:00")
     bench.wake("01 10:30")
-    assert bench.scheduler.dispatch(["j"], at("01 10:30"))[0] == []
+    now = at("01 10:30")
+    assert bench.scheduler.dispatch(["j"], LimitReader(bench.store, now), now)[0] == []
     (run,) = bench.store.history.latest(9)
     assert (run.outcome, run.workdir) == ("missed", "/srv")
 

@@ -183,6 +183,12 @@ def test_with_a_daemon_conditions_handlers_and_hooks_work(tools, cron, home):
     assert (context["context_path"], "path" in map(str.lower, context)) == ("/x", False)
 
 
+def test_expression_that_takes_too_long_holds_up_no_call(tools, cron):
+    cron.job("slow", "true", hook={"event": "PostToolUse", "path": r"^(/?[\w.-]+)+\.tsx?$"})
+    answer = tools("trigger_hook", event="PostToolUse", context={"file": "a" * 60 + "!"})
+    assert "the expressions of slow take too long" in answer
+
+
 def test_analytics_count_what_happened(tools, home):
     day = 86400 * 365 * 40
     calls = [

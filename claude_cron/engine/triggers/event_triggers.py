@@ -12,7 +12,7 @@ from claude_cron.store.store import Store
 from claude_cron.system.doorbell import Doorbell
 from claude_cron.system.file_watcher import FileWatcher
 from claude_cron.system.folder_tasks import FolderTasks
-from claude_cron.system.notices import notice_source
+from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.reactor import Reactor
 
 START_TIMEOUT = 0.5  # a daemon that says it is running should be watching
@@ -31,7 +31,9 @@ class EventTriggers:
         self._tasks, self._is_starting = FolderTasks(reactor, wake), True
         inbox, bell = FileWatcher(reactor, _is_news, wake, log), Doorbell(reactor, wake)
         self._hooks = HookTrigger(store, inbox, self._tasks, log)
-        self._watches = FileTrigger(store, notice_source(reactor), self._tasks, bell.ring, log)
+        self._watches = FileTrigger(
+            store, SYSTEM.notice_source(reactor), self._tasks, bell.ring, log
+        )
         self._chains = ChainTrigger(store, log)
 
     def load(self, jobs: Mapping[str, Job]) -> None:

@@ -13,12 +13,7 @@ from dataclasses import dataclass
 
 from claude_cron.claude.user_hooks import UserHooks, is_out_of_reach, read_event, unheard
 from claude_cron.engine.triggers import echoes
-from claude_cron.engine.triggers.queueing import (
-    FOLDER_TIMEOUT,
-    offer,
-    skip_and_tell,
-    skip_for_folder,
-)
+from claude_cron.engine.triggers.queueing import FOLDER_TIMEOUT, offer, skip_for_folder
 from claude_cron.model.events import Event
 from claude_cron.model.hook_filter import HookFilter
 from claude_cron.model.job import Job
@@ -109,7 +104,7 @@ class HookTrigger:
         for name in before.keys() & self._listeners.keys():
             self._listeners[name].heard = before[name].heard
         self._inbox.ask_for({each.hook.event for each in self._listeners.values()})
-        self._watcher.watch({(str(self._inbox.folder), False)})
+        self._watcher.watch(self._inbox.folder)
         known = {name: each.job for name, each in before.items()}
         if new := [job for name, job in jobs.items() if job.hook and job != known.get(name)]:
             self._warnings.append(self._tasks.start(self._warnings_for(new)))
@@ -138,7 +133,6 @@ class HookTrigger:
 
     def _read_inbox(self, now: float) -> bool:
         """Returns whether there may be more."""
-        self._watcher.take()
         count = 0
         for payload in self._inbox.take(MOST_READ):
             count += 1
@@ -178,7 +172,7 @@ class HookTrigger:
             passes = paths and listener.hook.admits(event) and listener.patterns_match(event, paths)
         except TimeoutError:
             why = _why_given_up(listener.hook)
-            self._log_first(skip_and_tell(self._store, run, Cause.SLOW_PATTERN, why))
+            self._log_first(self._store.queue.skip(run, Cause.SLOW_PATTERN, why))
             return
         if passes:
             offer(self._store, job, Trigger.HOOK, event, heard.at, heard.causes)

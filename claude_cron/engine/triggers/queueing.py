@@ -54,7 +54,7 @@ def offer(
 def skip_cycle(store: Store, run: Run) -> Run:
     """Record that the brake has stopped the run."""
     why = lineage.why_skipped(run.job, lineage.of_run(run).ancestors)
-    return skip_and_tell(store, run, Cause.CYCLE, why)
+    return store.queue.skip(run, Cause.CYCLE, why)
 
 
 def skip_for_folder(store: Store, run: Run, path: str) -> Run:
@@ -62,16 +62,7 @@ def skip_for_folder(store: Store, run: Run, path: str) -> Run:
         f"{path} has not answered for {FOLDER_TIMEOUT} seconds; look for a mount that has lost "
         "its server, or a prompt that asks for access"
     )
-    return skip_and_tell(store, run, Cause.SLOW_FOLDER, why)
-
-
-def skip_and_tell(store: Store, run: Run, cause: Cause, why: str) -> Run:
-    """Record the skip, and tell the job's targets of the first in a row. Returns the record."""
-    with store.transaction():
-        record = store.queue.skip(run, cause, why)
-        if record.repeats == 1:
-            store.deliveries.expect(record.id or 0, None)
-    return record
+    return store.queue.skip(run, Cause.SLOW_FOLDER, why)
 
 
 def _end_waits(store: Store, queued: list[Run], now: float) -> None:

@@ -1,11 +1,8 @@
 """The system's notices of what changes in a folder."""
 
-import sys
 from collections.abc import Callable
 from enum import Enum, auto
 from typing import NamedTuple, Protocol
-
-from claude_cron.system.reactor import Reactor
 
 
 class NoticeKind(Enum):
@@ -32,13 +29,3 @@ class NoticeSource(Protocol):
         """Tell of the folder that has this real path now, and of its own entries."""
 
     def remove(self, folder: str, listener: Listener) -> None: ...
-
-
-def notice_source(reactor: Reactor) -> NoticeSource:
-    if sys.platform == "linux":
-        from claude_cron.system.notices.inotify import Inotify
-
-        return Inotify(reactor)
-    from claude_cron.system.notices.streams import Streams
-
-    return Streams()

@@ -18,7 +18,9 @@ import pytest
 from claude_cron.engine.triggers.hooks import HookTrigger
 from claude_cron.model.hook_filter import HookFilter
 from claude_cron.model.job import Job
+from claude_cron.model.limits import Hold
 from claude_cron.model.outcome import Cause
+from claude_cron.store.holds import Holds
 from claude_cron.store.inbox import Inbox
 from claude_cron.store.store import Store
 from claude_cron.system.folder_tasks import FolderTasks
@@ -180,7 +182,21 @@ def test_a_dead_mount_does_not_keep_the_daemon_from_ending(cron, home):
     daemon = cron.daemon()
     expect_neighbours(cron, daemon)
     daemon.expect(lambda: f"watches: {dead} has not answered" in daemon.err)
+    daemon.expect(lambda: "watches: the daemon gets no answer from" in daemon.err)
     assert daemon.stop().status == 0
+
+
+def test_a_workdir_that_hangs_when_a_hold_is_looked_into(cron, home, hang):
+    add_neighbours(cron)
+    Holds(home.config / "cron").set(Hold(time.time() + 9999, "no quota", "limited"))
+    dead = home.write("dead/a", "").parent
+    cron.job("held", "go", type="claude", every="1h", run_at_once=True, workdir=str(dead))
+    hang(r"/dead\b")
+    daemon = cron.daemon()
+    expect_neighbours(cron, daemon)
+    assert [run.reason for run in cron.queued() if run.job == "held"] == ["held: no quota"]
+    (home.path / "hang").unlink()
+    daemon.expect(lambda: "held: run 1 started" in daemon.err)  # the hold is another account's
 
 
 def test_settings_that_hang(cron, home, hang):

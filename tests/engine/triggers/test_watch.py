@@ -3,6 +3,8 @@
 import shutil
 import time
 
+import pytest
+
 from claude_cron.engine.triggers.files import MOST_CHECKED
 from claude_cron.model.lineage import WAIT
 from claude_cron.model.outcome import Outcome
@@ -14,6 +16,7 @@ def answers(cron, job):
     return [run.answer for run in cron.records(job) if run.outcome == "ok"]
 
 
+@pytest.mark.usefixtures("each_system")
 def test_a_burst_is_one_run_with_all_its_paths(cron, home):
     source = home.project / "src"
     (source / "node_modules").mkdir(parents=True)
@@ -111,6 +114,7 @@ def test_a_folder_that_is_moved_away(cron, home):
     assert daemon.expect(lambda: answers(cron, "a")) == [f"unlink {paths[1].parents[1]}"]
 
 
+@pytest.mark.usefixtures("each_system")
 def test_a_folder_may_come_and_go(cron, home):
     cron.job("a", 'echo "$FILE_PATHS"', watch="out/dist/**", debounce=0)
     cron.daemon()

@@ -10,8 +10,9 @@ import pytest
 from watchdog import events
 
 from claude_cron.engine.triggers.watched_files import WatchedFiles, note_change
-from claude_cron.system.notices import Notice, NoticeKind, notice_source
+from claude_cron.system.notices import Notice, NoticeKind
 from claude_cron.system.notices.streams import Streams
+from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.reactor import Reactor
 from tests.rig.user import eventually
 
@@ -62,7 +63,7 @@ class Watching:
 def watching(request, tmp_path):
     handlers = {number: signal.getsignal(number) for number in signal.Signals}
     reactor = Reactor()
-    source = Streams() if request.param == "watchdog's" else notice_source(reactor)
+    source = Streams() if request.param == "watchdog's" else SYSTEM.notice_source(reactor)
     yield (watching := Watching(tmp_path, reactor, source))
     finish(watching.files.close())
     signal.set_wakeup_fd(-1)
