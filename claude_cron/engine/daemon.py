@@ -32,7 +32,7 @@ from claude_cron.store.database import STORAGE_ERRORS
 from claude_cron.store.holds import Holds
 from claude_cron.store.job_files import JobFiles
 from claude_cron.store.store import Store
-from claude_cron.system.clock import refresh_zone
+from claude_cron.system.clock import ClockWatch, refresh_zone
 from claude_cron.system.file_watcher import FileWatcher
 from claude_cron.system.locks import Lock
 from claude_cron.system.reactor import LONGEST_SLEEP, Reactor, Stop
@@ -53,15 +53,13 @@ class Daemon:
         self, base: Path, reactor: Reactor, display: Display, options: DaemonOptions
     ) -> None:
         reactor.on_signal(signal.SIGHUP, self._hear_sighup)  # before anybody can know of us
-        check_writable(base)
-        self._lock = lock = Lock.of_daemon(base)
-        if not lock.acquire():
-            raise BusyError(f"a daemon already runs on {base} (process {lock.holder()})")
+        self._base, self._lock = base, Lock.of_daemon(base)
+        self._take_lock()
         self._vitals = Vitals(base, display.note)
         if pid := ccron_on(base):
             raise BusyError(f"ccron already runs the jobs in {base} (process {pid}); stop it first")
         store, log = Store(base), display.note
-        self._base, self._reactor, self._log = base, reactor, log
+        self._reactor, self._log = reactor, log
         self._store, self._files = store, JobFiles(base)
         self._scheduler = Scheduler(store, log)
         self._pool = WorkerPool(reactor, store, options.max_parallel)
@@ -70,9 +68,10 @@ class Daemon:
         self._awake = StayingAwake(base, reactor, log, options.stay_awake)
         self._accounts = AccountFinder(reactor, partial(self._wake_in, 0))
         self._retention_days = options.retention_days
-        self._read_files_at = self._wake_at = self._stepped_at = 0.0
+        self._read_files_at = self._wake_at = 0.0
+        self._clock: ClockWatch | None = None  # until the history can be read
         self._needs_recovery = True
-        self._has_lost_history = self._checks_all_jobs = False
+        self._checks_all_jobs = False
 
         self._job_watcher = FileWatcher(reactor, _needs_reload, self._files_changed, log)
         self._triggers = EventTriggers(store, reactor, self._wake_in, log)
@@ -92,7 +91,9 @@ class Daemon:
         self._checker.stop()
         self._pool.stop()
         self._awake.close()
-        self._vitals.stop()
+        self._vitals.beat(is_last=True)
+        with suppress(*STORAGE_ERRORS):
+            self._store.db.close()  # which moves its log into the one file that a user would copy
         self._lock.release()  # a thread that hangs in a folder can keep this process from ending
         self._log(f"stopped by {self._reactor.stopped_by}")
 
@@ -112,7 +113,8 @@ class Daemon:
 
     def _try_step(self) -> None:
         now, trouble = time.time(), ""
-        if now >= self._read_files_at:
+        if not now < self._read_files_at <= now + LONGEST_SLEEP + CLOCK_SLACK:
+            self._read_files_at = now
             self._vitals.check()
         try:
             self._step(now)
@@ -127,6 +129,7 @@ class Daemon:
 
     def _step(self, now: float) -> None:
         scheduler, pool = self._scheduler, self._pool
+        self._mind_lock()
         self._mind_history(now)
         self._mind_clock(now)
         ended, has_crash = pool.collect()
@@ -150,32 +153,46 @@ class Daemon:
         self._wake_at = min(scheduler.next_tick, look_again, next_ready, try_again)
         self._awake.set_busy(pool.is_busy)
         self._sender.start()
-        self._vitals.last_run_id = self._store.history.last_id()
+        self._vitals.note_history(self._store.history.last_id())
+
+    def _mind_lock(self) -> None:
+        """If the base directory has been moved or deleted, so has our lock."""
+        if not self._lock.is_at_its_path():
+            self._lock.release()
+            self._take_lock()
+
+    def _take_lock(self) -> None:
+        check_writable(self._base)
+        if not self._lock.acquire():
+            holder = self._lock.holder()
+            raise BusyError(f"a daemon already runs on {self._base} (process {holder})")
 
     def _mind_history(self, now: float) -> None:
         """Start afresh if the history is not the one that we, or the last daemon, knew."""
-        store = self._store
-        self._has_lost_history |= store.db.let_go_if_replaced()
-        if not (self._has_lost_history or self._vitals.knows_more_than(store.history.last_id())):
+        store, scheduler = self._store, self._scheduler
+        if store.db.let_go_if_replaced():
+            self._vitals.expect_history_loss()
+        if not self._vitals.knows_more_than(store.history.last_id()):
             return
-        self._has_lost_history = True  # until the transaction is through
         self._pool.forget_run_ids()
+        halts = {name: each.halt for name, each in scheduler.jobs.items()}
         with store.transaction():
             history_loss.drop_stale_state(store)
-            self._scheduler.forget_jobs()
+            scheduler.forget_jobs()
             self._reload(now)
-            self._scheduler.tell_all(d.HistoryLost(), now)
-            history_loss.report(store, [each.job for each in self._scheduler.jobs.values()], now)
-        self._has_lost_history, self._vitals.last_run_id = False, 0
+            scheduler.tell_all(lambda job: d.HistoryLost(halts.get(job.name)), now)
+            history_loss.report(store, [each.job for each in scheduler.jobs.values()], now)
+        self._vitals.note_history(store.history.last_id())
         self._log(history_loss.describe(store))
 
     def _mind_clock(self, now: float) -> None:
-        latest = self._stepped_at or max(self._store.states.latest_seen(), self._vitals.earlier_at)
-        if now < latest - CLOCK_SLACK:
-            self._log(f"the clock has been set back by {format_duration(latest - now)}")
+        if not self._clock:
+            self._clock = ClockWatch(max(self._store.states.latest_seen(), self._vitals.earlier_at))
+        # After a boot it is more likely that the clock is behind, until the network sets it.
+        if not self._vitals.has_just_booted and (by := self._clock.set_back_by(now)):
+            self._log(f"the clock has been set back by {format_duration(by)}")
             self._reload(now)
-            self._scheduler.tell_all(d.ClockSetBack(), now)
-        self._stepped_at = now
+            self._scheduler.tell_all(lambda job: d.ClockSetBack(), now)
         if refresh_zone():
             self._log(f"the time zone is now {time.strftime('%Z')}")
             self._scheduler.replan()

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -86,10 +87,13 @@ class WorkerPool:
         if worker and worker.state in (WorkerState.WAITING, WorkerState.FIRING):
             return Tick(Activity.LOOPING)
         if worker and worker.state is WorkerState.RUNNING:
-            assigned, slept = worker.run.id if worker.run else None, worker.since_assigned.slept
-            return Tick(Activity.RUNNING, assigned=assigned, under_way=self._under_way(job, slept))
+            assigned = worker.run.id if worker.run else None
+            under_way = self._under_way(job, time.time() - worker.since_assigned.awake)
+            return Tick(Activity.RUNNING, assigned=assigned, under_way=under_way)
         if Lock.of_job(self._base, job.name).holder():
-            return Tick(Activity.RUNNING, under_way=self._under_way(job, slept=0))
+            running = self._store.history.running()
+            starts = (run.started_at for run in running if run.job_key == job.key)
+            return Tick(Activity.RUNNING, under_way=self._under_way(job, next(starts, time.time())))
         return Tick(Activity.IDLE)
 
     def collect(self) -> tuple[list[str], bool]:
@@ -142,12 +146,9 @@ class WorkerPool:
             os.kill(process.pid, signal.SIGINT if by_hand else signal.SIGTERM)
         self._reactor.outwait(lambda: all(p.returncode is not None for p in living), 10)
 
-    def _under_way(self, job: Job, slept: float) -> RunUnderWay | None:
-        history = self._store.history
-        if not (run := next((each for each in history.running() if each.job_key == job.key), None)):
-            return None
-        usual = history.longest_good_run(job.key, GOOD_RUNS_COMPARED)
-        return RunUnderWay(run.id or 0, run.started_at + slept, usual)
+    def _under_way(self, job: Job, started_at: float) -> RunUnderWay:
+        usual = self._store.history.longest_good_run(job.key, GOOD_RUNS_COMPARED)
+        return RunUnderWay(started_at, usual)
 
     def _take_news(self) -> None:
         self.has_news = True

@@ -1,7 +1,12 @@
-"""Deletes what is past the retention period, by a clock that has proved right."""
+"""Deletes what is past the retention period, by a clock that has proved right.
+
+A clock that has jumped ahead looks just like a machine that was off. So ages are taken by the time
+of the last pruning, and after a gap the next waits for a day, in which a wrong clock is set right.
+"""
 
 import time
-from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from claude_cron.store.base import RETENTION_DAYS
 from claude_cron.store.store import Store
@@ -9,28 +14,42 @@ from claude_cron.store.transcripts import Transcripts
 from claude_cron.system.files import write_atomically
 
 HOUR, DAY = 3600, 86400
+_AFTER_GAP = "after-a-gap"
+
+
+class _LastPruning(NamedTuple):
+    at: float
+    days: float  # what the daemon was given, so that no other command cuts it short
+    was_after_gap: bool = False
+
+    @property
+    def next_at(self) -> float:
+        return self.at + (DAY if self.was_after_gap else HOUR)
 
 
 def prune(store: Store, days: float | None = None) -> None:
-    """Drop old runs and transcripts, at most once an hour. Zero days keeps them all.
-
-    A clock that has jumped ahead looks just like a machine that was off. So ages are taken by the
-    time of the last pruning, and after a gap the next waits for a day, in which a wrong clock is
-    set right. The period that the daemon was given is on file, so no other command cuts it short.
-    """
+    """Drop old runs and transcripts, at most once an hour. Zero days keeps them all."""
     stamp, now = store.base / ".retention", time.time()
-    stored, wait, last_at, is_ours = float(RETENTION_DAYS), 0.0, now, not stamp.exists()
-    with suppress(OSError, ValueError):
-        stored, wait = map(float, f"{stamp.read_text()} {HOUR}".split()[:2])  # 0.1.0 wrote no wait
-        last_at, is_ours = stamp.stat().st_mtime, True
-    days = stored if days is None else days
-    if days == stored and 0 <= now - last_at < wait:
+    stored = _read(stamp)
+    last = stored or _LastPruning(now, RETENTION_DAYS)
+    days = last.days if days is None else days
+    is_early = stored is not None and last.at <= now < last.next_at
+    if is_early and days == last.days:
         return
-    is_in_doubt = wait == DAY and 0 <= now - last_at < wait  # only the period has changed
-    if is_ours:
-        has_gap = now - last_at > wait + HOUR
-        write_atomically(stamp, b"%f %d" % (days, DAY if has_gap or is_in_doubt else HOUR))
-    if days and not is_in_doubt:
+    is_clock_in_doubt = is_early and last.was_after_gap
+    if stored or not stamp.exists():  # or else the file is the user's
+        mark = _AFTER_GAP if is_clock_in_doubt or now > last.next_at + HOUR else ""
+        write_atomically(stamp, f"{days:f} {mark}".strip().encode())
+    if days and not is_clock_in_doubt:
         # Transcripts first: the history is what shows that older ones are ours.
-        Transcripts(store.base).prune(before := min(last_at, now) - days * DAY)
+        Transcripts(store.base).prune(before := min(last.at, now) - days * DAY)
         store.prune(before)
+
+
+def _read(stamp: Path) -> _LastPruning | None:
+    try:
+        text = stamp.read_text()
+        days = float(text.removesuffix(_AFTER_GAP))
+        return _LastPruning(stamp.stat().st_mtime, days, text.endswith(_AFTER_GAP))
+    except OSError, ValueError:
+        return None

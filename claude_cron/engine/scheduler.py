@@ -18,7 +18,7 @@ from claude_cron.model.job import Job
 from claude_cron.model.options import JobType, Mode
 from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run
-from claude_cron.model.state import JobState, why_paused
+from claude_cron.model.state import Halt, JobState, why_paused
 from claude_cron.store.history import RunFilter
 from claude_cron.store.job_files import JobFile, JobFiles
 from claude_cron.store.store import Store
@@ -28,7 +28,11 @@ class ScheduledJob(NamedTuple):
     job: Job  # as last read without errors, less its prompt
     digest: int
     next_tick: float = 0
-    is_finished: bool = False
+    halt: Halt | None = None
+
+    @property
+    def is_finished(self) -> bool:
+        return self.halt is not None and self.halt.cause.is_finish
 
 
 class Scheduler:
@@ -61,8 +65,8 @@ class Scheduler:
         if due := [name for name, each in self.jobs.items() if each.next_tick <= now]:
             self._tell_each(due, lambda job: tick_for(job)._replace(paused=self._why_paused()), now)
 
-    def tell_all(self, event: d.JobEvent, now: float) -> None:
-        self._tell_each(list(self.jobs), lambda job: event, now)
+    def tell_all(self, event_for: Callable[[Job], d.JobEvent], now: float) -> None:
+        self._tell_each(list(self.jobs), event_for, now)
 
     def forget_jobs(self) -> None:
         """Have the next reload take them all as new."""
@@ -158,7 +162,7 @@ class Scheduler:
         """A finished job has no ticks, so another process may have resumed it unseen."""
         finished = {name for name, each in self.jobs.items() if each.is_finished}
         for name in finished - self._store.states.halted() if finished else ():
-            self.jobs[name] = self.jobs[name]._replace(next_tick=0, is_finished=False)
+            self.jobs[name] = self.jobs[name]._replace(next_tick=0, halt=None)
 
     def _why_paused(self) -> str:
         return "all jobs are paused" if self._files.all_paused else ""
@@ -169,4 +173,4 @@ class Scheduler:
 
 def _with_state(scheduled: ScheduledJob, state: JobState) -> ScheduledJob:
     next_tick = policy.next_tick(scheduled.job, state)
-    return scheduled._replace(next_tick=next_tick, is_finished=state.is_finished)
+    return scheduled._replace(next_tick=next_tick, halt=state.halt)

@@ -23,13 +23,10 @@ from claude_cron.store.job_files import JobFiles
 from claude_cron.store.secrets import read_secrets
 from claude_cron.store.self_checks import Obstacle
 from claude_cron.system.command import Shell
+from claude_cron.system.operating_system import SYSTEM
 from claude_cron.system.reactor import Reactor, Stop
 
 FOLDER_TIMEOUT = 5
-_ALLOW = (
-    f"on macOS, allow {os.path.realpath(sys.executable)} under Privacy & Security, or use a folder "
-    "outside Documents, Desktop and Downloads"
-)
 
 
 def obstacles(base: Path, jobs: Collection[Job]) -> Iterator[Obstacle]:
@@ -62,7 +59,8 @@ def _folders(job: Job) -> list[str]:
 
 def _shut_folders(folders: Collection[str]) -> dict[str, str]:
     """Those that exist and cannot be read, each with the reason. A thread may hang for good."""
-    shut = {each: f"the daemon gets no answer from {each}; {_ALLOW}" for each in folders}
+    advice = SYSTEM.folder_advice
+    shut = {each: f"the daemon gets no answer from {each}; {advice}" for each in folders}
 
     def look_into(folder: str) -> None:
         try:
@@ -70,7 +68,7 @@ def _shut_folders(folders: Collection[str]) -> dict[str, str]:
                 next(entries, None)
             del shut[folder]
         except OSError as error:
-            shut[folder] = f"the daemon cannot read {folder} ({error.strerror}); {_ALLOW}"
+            shut[folder] = f"the daemon cannot read {folder} ({error.strerror}); {advice}"
 
     threads = [threading.Thread(target=look_into, args=[each], daemon=True) for each in folders]
     for thread in threads:

@@ -29,10 +29,12 @@ class StayingAwake:
         return self._power.pid
 
     def read_config(self) -> None:
+        before = self._when
         with suppress(UserError):  # each run tells of a mistake in the file
-            self._when = read_config(self._base).keep_awake
-        if not (self._is_wanted and self._power.program):
-            self._when = AwakeWhen.NEVER
+            is_possible = self._is_wanted and self._power.program
+            self._when = read_config(self._base).keep_awake if is_possible else AwakeWhen.NEVER
+        if before is AwakeWhen.ALWAYS:
+            self._apply()
 
     def describe(self, only_for_runs: bool = False) -> str:
         """For a start-up line."""

@@ -24,7 +24,6 @@ class Loaded(NamedTuple):
 
 
 class RunUnderWay(NamedTuple):
-    id: int
     started_at: float
     usual_duration: float  # the longest of its job's last good runs
 
@@ -46,6 +45,8 @@ class ClockSetBack(NamedTuple):
 
 class HistoryLost(NamedTuple):
     """The job has just been loaded into a history that lacks its earlier runs."""
+
+    halt: Halt | None = None  # that it had before, if the daemon knows of one
 
 
 class Triggered(NamedTuple):

@@ -8,8 +8,8 @@ are missed. A job has at most one timed run queued, and a newer time takes its p
 comes during a run is skipped, unless the job has `queue`. With `every: 0` a run's end queues the
 next run.
 
-Clocks. When the clock is set back, a job carries on from the new time at once. Only a fixed time
-that it has just dealt with is not repeated.
+Clocks. When the clock is set back, a job carries on from the new time at once. It only waits if
+that would repeat the one time that it has just dealt with.
 
 Outcomes. `MEANINGS` says what each one counts as. A run by hand is only a trial for a job file,
 and counts as nothing.
@@ -44,7 +44,7 @@ from claude_cron.model.limits import PLAN_IS_FULL, Hold, LimitReadings, day_arou
 from claude_cron.model.options import Backoff, JobType, Mode
 from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
 from claude_cron.model.run import ON_TIME, Run, Trigger
-from claude_cron.model.schedule import Every, grouped, times_between
+from claude_cron.model.schedule import grouped, times_between
 from claude_cron.model.state import EndCause, Halt, JobState
 from claude_cron.model.stuck import why_stuck
 from claude_cron.model.text import count
@@ -109,7 +109,7 @@ def decide(job: Job, state: JobState, event: d.JobEvent, now: float) -> Decision
         case d.ClockSetBack():
             return _clock_set_back(job, state, now)
         case d.HistoryLost():
-            return _history_lost(job, state)
+            return _history_lost(job, state, event.halt)
         case d.Triggered():
             return _triggered(job, state, event.run, now)
         case d.Dispatch():
@@ -299,8 +299,11 @@ def _pass_times(
         return _skip(job, times, Cause.PAUSED, f"paused: {paused}")
 
     def miss(times: list[float], more: str) -> list[Action]:
-        unexcused = [due for due in times if due > tick.excused_until]
-        return _skip(job, unexcused, Cause.DOWNTIME, (_LOOP_DOWN if job.is_loop else _DOWN) + more)
+        times = [due for due in times if due > tick.excused_until]
+        closed = {due for due in times if job.window and job.window.next_open(due, job.zone) > due}
+        why = (_LOOP_DOWN if job.is_loop else _DOWN) + more
+        missed = _skip(job, [due for due in times if due not in closed], Cause.DOWNTIME, why)
+        return missed + _skip(job, sorted(closed), Cause.WINDOW, f"outside the window {job.window}")
 
     if times and now > deadline(job, state) + ON_TIME:
         return miss(times, f", and {job.spell('until')} has passed")
@@ -334,7 +337,7 @@ def _blame_stuck_run(job: Job, actions: list[Action], times: list[float], why: s
 
 
 def _clock_set_back(job: Job, state: JobState, now: float) -> Decision:
-    seen = state.seen if _would_repeat_fixed_time(job, state, now) else min(state.seen, now)
+    seen = state.seen if _would_repeat_time(job, state, now) else min(state.seen, now)
     state = state._replace(
         seen=seen, anchor=min(state.anchor, now), since=min(state.since, now), not_before=0
     )
@@ -344,23 +347,27 @@ def _clock_set_back(job: Job, state: JobState, now: float) -> Decision:
     return _with_queue_after(state, [d.Enqueue(replace(run, started_at=now), run) for run in early])
 
 
-def _would_repeat_fixed_time(job: Job, state: JobState, now: float) -> bool:
+def _would_repeat_time(job: Job, state: JobState, now: float) -> bool:
     if job.at:
         return bool(state.runs or state.queue)
-    if job.timetable is None or isinstance(job.timetable, Every):
+    if job.timetable is None:
         return False
     is_slight = state.seen - now <= LARGEST_CORRECTION
     return is_slight and len(times_between(job.timetable, state.anchor, now, state.seen)) == 1
 
 
-def _history_lost(job: Job, state: JobState) -> Decision:
-    """A limit that counts from a start that is no longer known may have been reached long ago."""
+def _history_lost(job: Job, state: JobState, halt: Halt | None) -> Decision:
+    # Only a job that has to be set going keeps the run that it was given as a new one.
+    is_continuous = job.mode is not Mode.RESTART or job.every == 0
+    unwanted = state.queue if halt or not is_continuous else ()
+    state, actions = _with_queue_after(state, [d.Discard(run) for run in unwanted])
+    # A limit that counts from a start that is no longer known may have been reached long ago.
     limits = [key for key in ("max_cost", "max_runs") if getattr(job, key) is not None]
     limits += [key for key in ("until", "at") if (text := getattr(job, key)) and is_relative(text)]
-    if not limits:
-        return Decision(state, [])
+    if halt or not limits:
+        return Decision(state._replace(halt=halt), actions)
     reason = f"the history was lost, and with it the count for {job.spell(limits[0])}"
-    return _halt(state, Halt(EndCause.NEEDS_PERSON, reason))
+    return _halt(state, Halt(EndCause.NEEDS_PERSON, reason), actions)
 
 
 def _timed_run(job: Job, due: float | None, start: float, repeats: int = 1) -> Run:

@@ -23,6 +23,6 @@ def why_stuck(job: Job, anchor: float, run: RunUnderWay | None, now: float) -> s
     if not second or now < max(second, run.started_at + allowed):
         return ""
     return (
-        f"run {run.id} has been going for {format_duration(now - run.started_at)}, and no other "
+        f"its run has been going for {format_duration(now - run.started_at)}, and no other "
         f"can start; `claude-cron stop {shlex.quote(job.name)}` ends it, and `timeout` would"
     )

@@ -28,8 +28,8 @@ class Database:
 
     @property
     def is_replaced(self) -> bool:
-        """Whether the file that we have open is no longer the one at the path."""
-        return bool(self._opened) and _inode(self.path) != self._opened[self.path]
+        """Whether a file that we have open is no longer the one that other processes get."""
+        return any(inode and _inode(path) != inode for path, inode in self._opened.items())
 
     def execute(self, statement: str, *values: object) -> sqlite3.Cursor:
         """Lists, tuples and dictionaries among the values are stored as JSON."""
@@ -54,7 +54,9 @@ class Database:
             yield
 
     def close(self) -> None:
-        self._connection.close()
+        if connection := self.__dict__.pop("_connection", None):
+            connection.close()
+        self._opened = {}
 
     def let_go_if_replaced(self) -> bool:
         """Have the next statement open the file that is at the path now. True if that is new."""
@@ -65,11 +67,10 @@ class Database:
             for path in self._parts[1:]:
                 if _inode(path) == self._opened.get(path):
                     path.unlink(missing_ok=True)
-        if connection := self.__dict__.pop("_connection", None):
+        if connection := self.__dict__.get("_connection"):
             with suppress(DatabaseError):  # the old file may only have been moved
                 connection.execute("PRAGMA wal_checkpoint")
-            connection.close()
-        self._opened = {}
+        self.close()
         return True
 
     def set_aside_if_damaged(self, error: Exception) -> bool:

@@ -41,7 +41,6 @@ class Inbox:
 
     def open(self) -> None:
         """Create the folder, and remove what an earlier daemon and its hooks left in it."""
-        private_folder(self.folder)
         self.ask_for(())
         for path, _ in self._events():
             path.unlink(missing_ok=True)
@@ -50,6 +49,7 @@ class Inbox:
                 path.unlink(missing_ok=True)
 
     def ask_for(self, events: Collection[str]) -> None:
+        private_folder(self.folder)
         for event in HOOK_EVENTS:
             path = self.folder / event
             if event in events and not path.exists():

@@ -15,9 +15,10 @@ _SIZE = 4096  # it is overwritten in place, which a full disk allows
 class Pulse(NamedTuple):
     pid: int
     at: float
-    uptime: float  # the monotonic clock, which all processes share; 0 once the daemon has stopped
+    uptime: float  # the monotonic clock, which all processes share
     last_run_id: int  # the highest that the history has given out
     trouble: str  # why it can do nothing just now
+    is_last: bool  # it has stopped in good order
     installation: Installation
 
     @property

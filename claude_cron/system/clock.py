@@ -3,6 +3,7 @@
 import time
 
 from claude_cron.model.schedule import parse_schedule
+from claude_cron.model.times import CLOCK_SLACK
 
 _LATEST_WAKE_UP = 10  # a busy machine can end a wait this much too late
 _suspended = 0.0
@@ -30,12 +31,26 @@ class Stopwatch:
         self._started_at, self._awake_at_start = time.time(), awake_time()
 
     @property
+    def awake(self) -> float:
+        return awake_time() - self._awake_at_start
+
+    @property
     def now_without_sleep(self) -> float:
-        return self._started_at + awake_time() - self._awake_at_start
+        return self._started_at + self.awake
 
     @property
     def slept(self) -> float:
         return time.time() - self.now_without_sleep
+
+
+class ClockWatch:
+    def __init__(self, latest: float = 0) -> None:
+        self._latest = latest
+
+    def set_back_by(self, now: float) -> float:
+        """How far the clock has gone back since it was last read, or 0."""
+        by, self._latest = self._latest - now, now
+        return by if by > CLOCK_SLACK else 0
 
 
 def refresh_zone() -> bool:

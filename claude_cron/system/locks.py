@@ -52,6 +52,12 @@ class Lock:
             os.close(self._fd)
             self._fd = None
 
+    def is_at_its_path(self) -> bool:
+        """Whether we hold it, and others would find it."""
+        with suppress(FileNotFoundError):
+            return self._fd is not None and os.path.samestat(os.fstat(self._fd), self._path.stat())
+        return False
+
     def holder(self) -> int | None:
         """The process that holds it."""
         try:

@@ -20,6 +20,7 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 
 class OperatingSystem(ABC):
     managed_settings_folder: Path  # Claude Code's
+    folder_advice: str  # for one that a service cannot read
     adopts_orphans: bool  # whether `adopt_orphans` has an effect
 
     @abstractmethod
@@ -62,6 +63,7 @@ class OperatingSystem(ABC):
 
 class Linux(OperatingSystem):
     managed_settings_folder = Path("/etc/claude-code")
+    folder_advice = "check its permissions, and whether it is on a mount that has lost its server"
     adopts_orphans = True
 
     def cache_folder(self, env: Mapping[str, str]) -> Path:
@@ -124,6 +126,10 @@ class Linux(OperatingSystem):
 
 class MacOS(OperatingSystem):
     managed_settings_folder = Path("/Library/Application Support/ClaudeCode")
+    folder_advice = (
+        f"allow {sys.executable} under Privacy & Security, or use a folder outside Documents, "
+        "Desktop and Downloads"
+    )
     adopts_orphans = False
 
     def cache_folder(self, env: Mapping[str, str]) -> Path:

@@ -39,16 +39,16 @@ def damage(history, _):
 
 LOSSES = {
     "deleted": lambda history, _: history.unlink(),
-    "deleted with its log": lambda history, _: [
-        path.unlink() for path in history.parent.glob("history.db*")
-    ],
+    "log deleted": lambda history, _: history.with_name("history.db-shm").unlink(),
     "replaced": lambda history, backup: backup.replace(history),
     "damaged": damage,
 }
 
 
-@pytest.mark.parametrize("is_running", [True, False], ids=["running", "stopped"])
-@pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.parametrize(
+    ("loss", "is_running"),
+    [(loss, True) for loss in LOSSES] + [(loss, False) for loss in LOSSES if "log" not in loss],
+)
 def test_daemon_goes_on_without_its_history_and_says_so(cron, home, web, loss, is_running):
     history, backup = home.config / "cron/history.db", home.path / "backup.db"
     target = {"webhook": f"{web.url}/", "on": ["missed"]}
@@ -67,11 +67,9 @@ def test_daemon_goes_on_without_its_history_and_says_so(cron, home, web, loss, i
     before = len(lines(home.project / "free"))
     daemon.expect(lambda: len(lines(home.project / "free")) >= before + 3)
     assert "capped is paused: the history was lost" in cron("status").out
-    assert "downtime" not in {run.cause for run in cron.records()} or is_running
     daemon.expect(lambda: [post for post in web.posts if post.json["cause"] == "history_lost"])
     assert sum(post.json["cause"] == "history_lost" for post in web.posts) == 1
-    kept = [path.read_bytes()[:6] for path in history.parent.glob("damaged/*/history.db")]
-    assert len(kept) == (loss == "damaged")
+    assert len(list(history.parent.glob("damaged/*/history.db"))) == (loss == "damaged")
 
     before = len(lines(home.project / "capped"))
     cron("unpause", "capped")
@@ -88,14 +86,28 @@ def test_sender_that_retries_from_the_old_history_holds_up_no_news(cron, home, w
 
 
 def test_run_under_way_ends_on_record_in_the_new_history(cron, home):
-    cron.job("slow", f"touch began; {WAIT_FOR_GO}; echo done", at="1s")
+    cron.job("slow", f"touch began; {WAIT_FOR_GO}; echo done", every="1s")
     daemon = cron.daemon()
     daemon.expect((home.project / "began").exists)
     (home.config / "cron/history.db").unlink()
     daemon.expect(lambda: "was deleted, replaced or damaged" in daemon.err)
+    daemon.expect(lambda: "`claude-cron stop slow` ends it" in cron("status").out)
+    began = time.time()
     (home.project / "go").touch()
-    daemon.expect(lambda: cron.outcomes() == ["missed", "ok"])
-    assert cron.records()[-1].answer == "done"
+    first, *_ = daemon.expect(lambda: [run for run in cron.records() if run.outcome == "ok"])
+    assert (first.answer, first.started_at < began) == ("done", True)
+
+
+@pytest.mark.parametrize("remove", [shutil.rmtree, lambda base: base.rename(f"{base}-moved")])
+def test_daemon_takes_its_lock_anew_when_the_base_directory_has_gone(cron, home, remove):
+    daemon = cron.daemon()
+    daemon.process.send_signal(signal.SIGSTOP)  # or it could make new files in mid-deletion
+    remove(home.config / "cron")
+    cron.job("a", "true", every="1s")
+    daemon.process.send_signal(signal.SIGCONT)
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.expect(lambda: "ok" in cron.outcomes())
+    assert f"process {daemon.process.pid}" in cron("start").err
 
 
 def test_loop_goes_on_in_a_new_history_where_it_can_be_found(cron, home):

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from claude_cron.model.run import Run
+from claude_cron.store.pulse import read_pulse
 from claude_cron.store.store import Store
 from tests.rig.api import say, usage_limit
 from tests.rig.clock import WallClock
@@ -75,8 +76,8 @@ def test_daemon_keeps_the_machine_awake_during_runs_or_always(cron, home, inhibi
     assert cron.outcomes() == ["ok"]
     home.write(".claude/cron/config.yaml", "keep_awake: always")
     daemon.expect(inhibitors)
-    daemon.stop()
-    eventually(lambda: not inhibitors())
+    home.write(".claude/cron/config.yaml", "keep_awake: runs")
+    daemon.expect(lambda: not inhibitors())
 
 
 def sleep_through(loop, clock, hours):
@@ -155,6 +156,20 @@ def test_daemon_recovers_from_a_clock_that_was_ahead(cron, home, is_restarted):
     daemon.expect(lambda: sum(0 < run.started_at - since < DAY for run in runs("b")) >= 2)
     assert "the clock has been set back by" in daemon.err
     assert runs("old")
+
+
+def test_clock_that_is_behind_just_after_a_boot_changes_no_job(cron, home):
+    clock, base = WallClock(home), home.config / "cron"
+    cron.job("a", "true", every="1h", until="8h")
+    cron.daemon().stop()
+    clock.set_uptime(30)
+    read_pulse(base)._replace(uptime=DAY).write(base)
+    clock.set_ahead(-3 * DAY)
+    daemon = cron.daemon()
+    clock.set_ahead(HOUR)
+    daemon.process.send_signal(signal.SIGHUP)
+    daemon.expect(lambda: cron.outcomes())
+    assert cron.outcomes() == ["ok"]
 
 
 def test_daemon_follows_the_systems_time_zone(cron, home):

@@ -5,7 +5,8 @@ import pytest
 from claude_cron.model import decisions as d
 from claude_cron.model.loop import LoopSpec
 from claude_cron.model.outcome import Cause
-from claude_cron.model.state import EndCause
+from claude_cron.model.state import EndCause, Halt
+from claude_cron.model.times import format_moment
 from tests.model.night import EVENING, Night, job_file
 
 HOUR, DAY = 3600, 86400  # EVENING is 08:00 UTC
@@ -33,6 +34,14 @@ def test_loop_that_sleeps_past_its_end_has_missed_every_tick():
     assert (night.play(60).starts, missed(night)) == ([0], [HOUR, 2 * HOUR])
 
 
+@pytest.mark.parametrize("kind", [loop, job_file])
+def test_times_outside_the_window_are_not_missed(kind):
+    clock = [format_moment(EVENING + offset, EVENING + offset)[:5] for offset in (0, 90 * 60)]
+    night = Night(kind(every="1h", window="-".join(clock))).play(60)
+    night.now += 8 * HOUR
+    assert missed(night.play(60)) == [HOUR]
+
+
 def set_ahead_and_back(night, by, ahead_for=120):
     night.now += by
     night.play(ahead_for)
@@ -47,6 +56,13 @@ def set_ahead_and_back(night, by, ahead_for=120):
 def test_job_carries_on_at_once_when_the_clock_is_set_right(fields, by):
     night = set_ahead_and_back(Night(job_file(**fields)), by)
     assert night.play(70).starts[0] <= 190
+
+
+def test_small_correction_repeats_no_interval():
+    night = Night(job_file(every="24h")).play(DAY + 20)
+    night.now -= 30
+    night.tell(d.ClockSetBack())
+    assert night.play(DAY + 20).starts == [DAY, 2 * DAY]
 
 
 def test_job_that_was_first_seen_by_the_wrong_clock_carries_on_too():
@@ -84,7 +100,7 @@ def causes_of_skips(job, seconds, usual=0):
     night.now += job.every
     night.tell(d.Tick())
     night.tell(d.Claimed(night.state.queue[0]))
-    run = d.RunUnderWay(7, night.now + 0.1, usual)
+    run = d.RunUnderWay(night.now + 0.1, usual)
     for _ in range(0, seconds, 60):
         night.now += 60
         night.tell(d.Tick(d.Activity.RUNNING, under_way=run))
@@ -133,3 +149,12 @@ def test_limit_whose_count_is_lost_has_its_job_wait_for_unpause(fields, waits):
     assert bool(night.play(100).runs) != waits
     night.tell(d.Unpaused())
     assert night.play(100).runs
+
+
+def test_lost_history_repeats_no_first_run_and_ends_no_halt():
+    daily = Night(job_file(every="24h", run_at_once=True))
+    daily.tell(d.HistoryLost())
+    assert daily.play(DAY + 1).starts == [DAY]
+    halted = Night(job_file(every=0))
+    halted.tell(d.HistoryLost(Halt(EndCause.MAX_FAILURES, "3 failures in a row")))
+    assert (halted.play(DAY).runs, halted.halts) == ([], [])

@@ -18,10 +18,9 @@ from claude_cron.model.outcome import Cause
 from claude_cron.model.run import Run
 from claude_cron.model.state import EndCause, Halt
 from claude_cron.model.text import count
-from claude_cron.model.times import CLOCK_SLACK
 from claude_cron.store.base import ALL_PAUSED
 from claude_cron.store.prompt_file import read_prompt
-from claude_cron.system.clock import Stopwatch, refresh_zone
+from claude_cron.system.clock import ClockWatch, Stopwatch, refresh_zone
 from claude_cron.system.reactor import LONGEST_SLEEP, Stop, StopSource
 
 _END_CAUSES = {
@@ -41,7 +40,7 @@ class LoopSource(LocalSource):
         self._why_paused = ""
         self._published: tuple[float | None, str] | None = None
         self._current_run: Stopwatch | None = None
-        self._excused_until = self._ticked_at = 0.0
+        self._clock, self._excused_until = ClockWatch(), 0.0
         self.missed = 0  # ticks
         process.reactor.on_signal(signal.SIGUSR2, self._hear_of_requests)
 
@@ -95,9 +94,8 @@ class LoopSource(LocalSource):
 
     def _tick(self, activity: d.Activity) -> None:
         refresh_zone()
-        if time.time() < self._ticked_at - CLOCK_SLACK:
+        if self._clock.set_back_by(time.time()):
             self.tell(d.ClockSetBack())
-        self._ticked_at = time.time()
         run = self._current_run
         excused_until = run.now_without_sleep if run else self._excused_until
         decision = self.tell(d.Tick(activity, self._why_paused, excused_until=excused_until))
