@@ -88,12 +88,10 @@ class WorkerPool:
             return Tick(Activity.LOOPING)
         if worker and worker.state is WorkerState.RUNNING:
             assigned = worker.run.id if worker.run else None
-            under_way = self._under_way(job, time.time() - worker.since_assigned.awake)
+            under_way = self._under_way(job, at_most=worker.since_assigned.awake)
             return Tick(Activity.RUNNING, assigned=assigned, under_way=under_way)
         if Lock.of_job(self._base, job.name).holder():
-            running = self._store.history.running()
-            starts = (run.started_at for run in running if run.job_key == job.key)
-            return Tick(Activity.RUNNING, under_way=self._under_way(job, next(starts, time.time())))
+            return Tick(Activity.RUNNING, under_way=self._under_way(job))
         return Tick(Activity.IDLE)
 
     def collect(self) -> tuple[list[str], bool]:
@@ -146,9 +144,13 @@ class WorkerPool:
             os.kill(process.pid, signal.SIGINT if by_hand else signal.SIGTERM)
         self._reactor.outwait(lambda: all(p.returncode is not None for p in living), 10)
 
-    def _under_way(self, job: Job, started_at: float) -> RunUnderWay:
-        usual = self._store.history.longest_good_run(job.key, GOOD_RUNS_COMPARED)
-        return RunUnderWay(started_at, usual)
+    def _under_way(self, job: Job, at_most: float = math.inf) -> RunUnderWay | None:
+        """`at_most` is a worker's time awake. It also stands in for a row that has been lost."""
+        history, now = self._store.history, time.time()
+        starts = [run.started_at for run in history.running() if run.job_key == job.key]
+        if (started_at := max([now - at_most, *starts])) == -math.inf:
+            return None
+        return RunUnderWay(started_at, history.longest_good_run(job.key, GOOD_RUNS_COMPARED))
 
     def _take_news(self) -> None:
         self.has_news = True

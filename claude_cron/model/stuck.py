@@ -7,6 +7,8 @@ from claude_cron.model.job import Job
 from claude_cron.model.options import JobType
 from claude_cron.model.times import format_duration
 
+SHORTEST_HANG = 10  # on a busy machine, a mere start can outlast two times of a frequent job
+
 
 def why_stuck(job: Job, anchor: float, run: RunUnderWay | None, now: float) -> str:
     """What to tell the user, or nothing while the run may be in order.
@@ -19,7 +21,7 @@ def why_stuck(job: Job, anchor: float, run: RunUnderWay | None, now: float) -> s
     second = first and job.timetable.after(first, anchor)
     # Claude is ended when it stalls, and times that count from a run's end promise no length.
     is_left_alone = job.type is JobType.CLAUDE or job.from_end or job.every == 0
-    allowed = max(2 * run.usual_duration, job.stall_timeout if is_left_alone else 0)
+    allowed = max(2 * run.usual_duration, job.stall_timeout if is_left_alone else SHORTEST_HANG)
     if not second or now < max(second, run.started_at + allowed):
         return ""
     return (

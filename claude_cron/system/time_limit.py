@@ -3,15 +3,19 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
+from threading import current_thread, main_thread
 from time import thread_time
 
 
 @contextmanager
 def cpu_limit(seconds: float) -> Iterator[None]:
-    """Raise TimeoutError in the block once it has computed that long. For the main thread only.
+    """Raise TimeoutError in the block once it has computed that long. Only the main thread can.
 
     A thread would be no help: `re` keeps all others waiting, but it does let signals in.
     """
+    if current_thread() is not main_thread():
+        yield
+        return
     deadline = thread_time() + seconds
 
     def check(*_: object) -> None:

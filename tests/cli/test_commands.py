@@ -73,7 +73,9 @@ def test_untrusted_folder_is_named_with_its_remedy(cron, home):
         cron.job(name, "go", type="claude", workdir=f"~/project/{name}")
     checked = cron("validate")
     assert checked.status == 0
-    for text in checked.err, cron("status").out, cron.daemon().stop().err:
+    daemon = cron.daemon()
+    daemon.expect(lambda: "does not trust" in daemon.err)
+    for text in checked.err, cron("status").out, daemon.stop().err:
         (warning,) = [line for line in text.splitlines() if "does not trust" in line]
         assert "nested" in warning
         assert warning.endswith("run `claude` there once and trust it")

@@ -193,7 +193,11 @@ import re; re.match("(a+)+$", "a" * 99 + "!")"""
 def test_script_that_hangs_is_told_of_once(cron, home, web):
     cron.job("a", WAIT_FOR_GO, every="1s", notify={"webhook": f"{web.url}/"})
     daemon = cron.daemon()
-    daemon.expect(lambda: any(run.repeats > 4 for run in cron.records()) and web.posts)
+    daemon.expect(
+        lambda: (
+            any(run.cause == "stuck" and run.repeats > 4 for run in cron.records()) and web.posts
+        )
+    )
     assert "`claude-cron stop a` ends it" in web.posts[0].json["reason"]
     assert "`claude-cron stop a` ends it" in cron("status").out
     assert "`claude-cron stop a` ends it" in cron("doctor").out

@@ -135,7 +135,7 @@ def test_a_sweep_that_fails_does_not_prevent_the_record(cron, home):
 
 @both_systems
 def test_the_daemon_starts_and_sweeps(cron):
-    cron.job("j", NOHUP, every="1s", max_runs=1)
+    cron.job("j", NOHUP, every="1h", run_at_once=True)
     daemon = cron.daemon()
     daemon.expect(lambda: cron.outcomes())
     assert (cron.outcomes(), sleepers(cron)) == (["ok"], [])

@@ -183,9 +183,10 @@ def test_with_a_daemon_conditions_handlers_and_hooks_work(tools, cron, home):
     assert (context["context_path"], "path" in map(str.lower, context)) == ("/x", False)
 
 
-def test_expression_that_takes_too_long_holds_up_no_call(tools, cron):
+def test_expression_that_takes_too_long_holds_up_no_call(cron, home):
     cron.job("slow", "true", hook={"event": "PostToolUse", "path": r"^(/?[\w.-]+)+\.tsx?$"})
-    answer = tools("trigger_hook", event="PostToolUse", context={"file": "a" * 60 + "!"})
+    with connect(over_stdio(home)) as tools:
+        answer = tools("trigger_hook", event="PostToolUse", context={"file": "a" * 60 + "!"})
     assert "the expressions of slow take too long" in answer
 
 

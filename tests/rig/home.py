@@ -25,9 +25,10 @@ class Home:
         for folder in self.project, self.config, self.bin, self.path / "tmp":
             folder.mkdir(parents=True)
         (self.bin / "claude").symlink_to(claude)
-        # No test may reach the machine's own power management.
+        # No test may reach the machine's own power management. Without HOME, these are not
+        # counted among a test's processes.
         for program in "caffeinate", "systemd-inhibit":
-            self.write(f"bin/{program}", "#!/bin/sh\nexec /bin/cat\n", 0o755)
+            self.write(f"bin/{program}", "#!/bin/sh\nexec env -i /bin/cat\n", 0o755)
         self.env = {
             "HOME": str(self.path),
             "PATH": f"{self.bin}:/usr/bin:/bin",
