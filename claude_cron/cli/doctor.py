@@ -87,7 +87,7 @@ def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Fin
         if (view := views.get(file.name)) and view.halt:
             found.append(Finding(Level.WARNING, "paused", view.why_halted))
         if view and view.stuck:
-            found.append(Finding(Level.WARNING, "stuck", view.stuck))
+            found.append(Finding(Level.FAILED, "stuck", view.stuck))
         if file.job and not file.job.enabled:
             advice = "`claude-cron unpause JOB` resumes it; `claude-cron doctor JOB` checks it"
             found.append(Finding(Level.WARNING, "paused", advice))

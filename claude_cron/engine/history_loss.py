@@ -22,7 +22,7 @@ def drop_stale_state(store: Store) -> None:
 
 def describe(store: Store) -> str:
     text = (
-        f"{store.db.path} was deleted, replaced or damaged, so earlier runs may not be on record, "
+        "history.db was deleted, replaced or damaged, so earlier runs may not be on record, "
         "and no missed time is caught up"
     )
     kept = store.db.damaged_folder

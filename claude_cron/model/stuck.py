@@ -26,5 +26,5 @@ def why_stuck(job: Job, anchor: float, run: RunUnderWay | None, now: float) -> s
         return ""
     return (
         f"its run has been going for {format_duration(now - run.started_at)}, and no other "
-        f"can start; `claude-cron stop {shlex.quote(job.name)}` ends it, and `timeout` would"
+        f"can start; `claude-cron stop {shlex.quote(job.name)}` ends it"
     )
