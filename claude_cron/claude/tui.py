@@ -208,7 +208,7 @@ class Tui:
         if end is not End.FINISHED or (all_done and not self.launcher.is_metered):
             self.end_process()  # which also has the transcript written out
         else:
-            session.catch_up(turn, prompt != CLEAR or bool(turn.stop), self.launcher.is_metered)
+            session.catch_up(turn, prompt != CLEAR or bool(turn.prompts), self.launcher.is_metered)
         self.mid_turn = False
         if transcript.windows:
             self._host.log.usage(transcript.windows)
