@@ -63,16 +63,18 @@ class RunQueue(Queries):
         run.started_at = run.due_at or run.started_at
         with self._db.transaction():
             self.give_up_retrying(run)
+            is_news = True
             if record := self._same_skip_before(run):
                 self._history.delete(run)
+                hours_before = record.duration_s // 3600
                 record.repeats += run.repeats
                 record.reason = reason
                 record.duration_s = max(run.started_at - record.started_at, 0)
+                # Telling starts a process, so a reminder is considered only once an hour.
+                is_news = record.duration_s // 3600 != hours_before
             record = record or run
             self._history.save(record)
-            # Telling starts a process, so of many in a row only the 1st, 2nd, 4th… are considered.
-            is_news = cause in TROUBLED_SKIPS and record.repeats.bit_count() == 1
-            if is_news or record.outcome is Outcome.MISSED:
+            if record.outcome is Outcome.MISSED or (cause in TROUBLED_SKIPS and is_news):
                 self._deliveries.expect(record.id or 0, None)
         return record
 

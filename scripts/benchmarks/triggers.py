@@ -87,9 +87,8 @@ def many_jobs(user, repeat):
             then, name = time.time() - 3600, f"job-{n % JOBS}"
             calls = [ToolCall("Read", "a file", then, 0.1, "ok")] * 3
             store.history.save(Run(job=name, started_at=then, outcome="ok", tools=calls))
-    size, _, wakeups = at_rest(user.daemon().process.pid, 3)
-    figures = f"{size:.1f} MB, {wakeups:.0f} wake-ups a minute"
-    show(f"the daemon with {JOBS:,} jobs of all kinds", figures, "under 35 MB", size < 35)
+    size, *_ = at_rest(user.daemon().process.pid, 3)
+    show(f"the daemon with {JOBS:,} jobs of all kinds", f"{size:.1f} MB", "under 35 MB", size < 35)
     with connect(over_stdio(user.home)) as tools:
         calls = {
             "list_tasks": lambda _: tools("list_tasks"),

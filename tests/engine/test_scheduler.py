@@ -185,3 +185,12 @@ def test_skips_share_a_record_only_with_their_own_kind(bench):
             Run(job="j", trigger=Trigger(trigger), started_at=due), Cause.HELD, "held"
         )
     assert [run.repeats for run in bench.store.history.latest(9)] == [1, 2]
+
+
+def test_skips_that_show_a_trouble_are_put_up_for_telling_once_an_hour(bench):
+    told_at = []
+    for minute in range(1, 150):
+        run = Run(job="j", trigger=Trigger.SCHEDULE, started_at=minute * 60)
+        bench.store.queue.skip(run, Cause.STUCK, "it hangs")
+        told_at += [minute for _ in bench.store.deliveries.take_expected()]
+    assert told_at == [1, 61, 121]
