@@ -48,12 +48,12 @@ class Vitals:
         return self._last_run_id > last_run_id
 
     def beat(self, trouble: str = "", is_last: bool = False) -> None:
+        self._watchdog.feed()
         clocks, last_id = (time.time(), time.monotonic()), self._last_run_id
         Pulse(os.getpid(), *clocks, last_id, trouble, is_last, self._installation).write(self._base)
 
     def check(self) -> None:
         """To be called each minute. A service ends here if its installation has changed."""
-        self._watchdog.feed()
         before, self._change = self._change, self._installation.change
         if self._change and self._watchdog.is_service:
             # Its workers finish by themselves, and the next daemon carries on from the queue.
