@@ -54,7 +54,7 @@ def until_braked(cron, daemon):
         return is_over and any(run.cause is Cause.CYCLE for run in records)
 
     with closing(store.db):
-        daemon.expect(is_braked)
+        daemon.expect(is_braked, patience=400)  # several rounds, each of which may load the MCP SDK
     return [run.job for run in cron.records() if run.cause is not Cause.CYCLE]
 
 
