@@ -15,7 +15,6 @@ from claude_cron.cli.loops import flag_for, typed_options
 from claude_cron.cli.status import current_overview
 from claude_cron.engine.checks import JobChecker
 from claude_cron.engine.self_checker import ask_for_check
-from claude_cron.engine.service import daemon_service
 from claude_cron.model.conflicts import refuse_conflicting_flags
 from claude_cron.model.errors import UserError
 from claude_cron.model.loop import LoopSpec
@@ -102,8 +101,7 @@ def _examine(base: Path, name: str | None, loop: LoopSpec) -> Iterator[tuple[Fin
             yield finding._replace(level=Level.WARNING) if untrusted else finding, None
     enabled = {file.name for file in files if file.job and file.job.enabled}
     yield from _examine_daemon(base, overview, enabled, failing)
-    if (service := daemon_service(base)).path.exists() and (risk := service.advice()):
-        yield Finding(Level.WARNING, "service", risk), None
+    yield from ((finding, None) for finding in checkup.service_advice())
     for obstacle in overview.obstacles(time.time()):
         yield Finding(Level.WARNING, "status", obstacle), None
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from claude_cron.claude import health, program
 from claude_cron.claude.trust import Trust
 from claude_cron.model.errors import UserError
-from claude_cron.model.globs import has_wildcard
+from claude_cron.model.globs import Globs
 from claude_cron.model.job import Job
 from claude_cron.model.options import JobType
 from claude_cron.store.job_files import JobFiles
@@ -49,11 +49,7 @@ def obstacles(base: Path, jobs: Collection[Job]) -> Iterator[Obstacle]:
 
 def _folders(job: Job) -> list[str]:
     """Its workdir, and where its watched files are."""
-    roots = []
-    for glob in (each for each in job.watch if each[0] != "!"):
-        while has_wildcard(glob):
-            glob = os.path.dirname(glob)
-        roots.append(os.path.normpath(os.path.join(job.workdir, os.path.expanduser(glob))))
+    roots = [glob.root for glob in Globs(job.watch, job.workdir).wanted]
     return list(dict.fromkeys([job.workdir, *roots]))
 
 

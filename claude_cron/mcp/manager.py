@@ -150,9 +150,11 @@ class Manager:
         guard = (catalog := self.catalog).guard()
         mark_cut_off(self.store)
         for job in [file.job for file in catalog if file.job and file.job.enabled]:
+            if not job.hook:
+                continue
             try:
                 with cpu_limit(PATTERN_TIMEOUT):
-                    is_wanted = job.hook and job.hook.matches(event)
+                    is_wanted = job.hook.matches(event)
             except TimeoutError:
                 results.append(f"Not started: the expressions of {job.name} take too long")
                 continue

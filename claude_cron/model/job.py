@@ -319,6 +319,11 @@ class Job:
         return self.is_loop and self.every is None
 
     @property
+    def is_continuous(self) -> bool:
+        """Whether it lives in a process or runs back to back, and so has to be set going."""
+        return self.mode is not Mode.RESTART or self.every == 0
+
+    @property
     def has_run_tools(self) -> bool:
         """Whether its Claude gets our MCP server, for the summary and the memory."""
         return self.type is JobType.CLAUDE and (self.ask_summary or self.memory > 0)
@@ -380,6 +385,9 @@ class Job:
     def when(self) -> str:
         words = "; ".join([*([self.timetable.words] if self.timetable else []), *self.events])
         return words[:1].upper() + words[1:] or "It runs only by hand"
+
+    def is_outside_window(self, moment: float) -> bool:
+        return self.window is not None and self.window.next_open(moment, self.zone) > moment
 
     def next_start(self, moment: float, anchor: float) -> float | None:
         """The first due time after that moment which the window lets through."""

@@ -7,7 +7,7 @@ from claude_cron.model import front_matter
 from claude_cron.model.conflicts import field_conflicts
 from claude_cron.model.front_matter import Entry, LineError
 from claude_cron.model.job import OPTIONS, Job
-from claude_cron.model.options import JobType, Mode, Scope
+from claude_cron.model.options import JobType, Scope
 
 FIELDS = {key: option for key, option in OPTIONS.items() if Scope.FILE in option.scope}
 _OTHER_NAMES = {
@@ -65,10 +65,9 @@ def read_job(name: str, text: str) -> Reading:
         job.workdir = "~"
         if job.hook:  # the job has named no folder to keep to
             job.hook = job.hook._replace(anywhere=True)
-    is_continuous = job.mode is not Mode.RESTART or job.every == 0
     job.script_may_stall = "stall_timeout" not in values
-    job.queue = values.get("queue", is_continuous)
-    job.run_at_once = values.get("run_at_once", is_continuous)
+    job.queue = values.get("queue", job.is_continuous)
+    job.run_at_once = values.get("run_at_once", job.is_continuous)
     if job.type is JobType.SHELL and not values.keys() & {"schedule", "every", "max_failures"}:
         job.max_failures = 0  # a check that fails on three saves is still wanted for the fourth
     return reading if reading.errors else reading._replace(job=job)

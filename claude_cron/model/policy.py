@@ -41,7 +41,7 @@ from claude_cron.model import decisions as d
 from claude_cron.model.decisions import Action, Activity, Decision, StartDelay
 from claude_cron.model.job import Job
 from claude_cron.model.limits import PLAN_IS_FULL, Hold, LimitReadings, day_around, model_key
-from claude_cron.model.options import Backoff, JobType, Mode
+from claude_cron.model.options import Backoff, JobType
 from claude_cron.model.outcome import RETRYABLE, Cause, Outcome
 from claude_cron.model.run import ON_TIME, Run, Trigger
 from claude_cron.model.schedule import grouped, times_between
@@ -269,7 +269,7 @@ def _with_fresh_counts(state: JobState, now: float) -> JobState:
 
 def _run_at_once(job: Job, state: JobState, now: float, is_new: bool) -> Decision:
     """A job that lives in a process, or runs back to back, has to be set going each time."""
-    is_wanted = job.run_at_once and (is_new or job.mode is not Mode.RESTART or job.every == 0)
+    is_wanted = job.run_at_once and (is_new or job.is_continuous)
     if is_wanted and job.every is not None and job.enabled and not current_halt(job, state, now):
         return _with_queue_after(state, _queue_time(job, state, now, now))
     return Decision(state, [])
@@ -300,7 +300,7 @@ def _pass_times(
 
     def miss(times: list[float], more: str) -> list[Action]:
         times = [due for due in times if due > tick.excused_until]
-        closed = {due for due in times if job.window and job.window.next_open(due, job.zone) > due}
+        closed = set(filter(job.is_outside_window, times))
         why = (_LOOP_DOWN if job.is_loop else _DOWN) + more
         missed = _skip(job, [due for due in times if due not in closed], Cause.DOWNTIME, why)
         return missed + _skip(job, sorted(closed), Cause.WINDOW, f"outside the window {job.window}")
@@ -358,8 +358,7 @@ def _would_repeat_time(job: Job, state: JobState, now: float) -> bool:
 
 def _history_lost(job: Job, state: JobState, halt: Halt | None) -> Decision:
     # Only a job that has to be set going keeps the run that it was given as a new one.
-    is_continuous = job.mode is not Mode.RESTART or job.every == 0
-    unwanted = state.queue if halt or not is_continuous else ()
+    unwanted = state.queue if halt or not job.is_continuous else ()
     state, actions = _with_queue_after(state, [d.Discard(run) for run in unwanted])
     # A limit that counts from a start that is no longer known may have been reached long ago.
     limits = [key for key in ("max_cost", "max_runs") if getattr(job, key) is not None]
@@ -426,8 +425,8 @@ def _admit(
         return d.Skip(run, Cause.PAUSED, f"paused: {paused}")
     if run.is_timed and not job.queue:
         due, timeout = run.due_at or now, max(job.catch_up, SHORTEST_QUEUE_TIMEOUT)
-        if job.window and job.window.next_open(now, job.zone) > now:
-            if job.window.next_open(due, job.zone) > due:
+        if job.is_outside_window(now):
+            if job.is_outside_window(due):
                 return d.Skip(run, Cause.WINDOW, f"outside the window {job.window}")
             reason = f"the window {job.window} closed before it could start"
             return d.Skip(run, Cause.WAITED_TOO_LONG, reason)

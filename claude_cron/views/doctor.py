@@ -95,6 +95,10 @@ class Checkup:
             if self._service.path.exists() and not job.is_loop:
                 yield from self._under_service(job, env)
 
+    def service_advice(self) -> Iterator[Finding]:
+        if self._service.path.exists() and (advice := self._service.advice()):
+            yield Finding(Level.WARNING, "service", advice)
+
     def _work(self, job: Job, env: dict[str, str]) -> Iterator[Finding]:
         from claude_cron.engine.work import rehearsal, tasks  # slow to import
 

@@ -167,10 +167,11 @@ def _job_views(store: Store, all_paused: bool, now: float) -> list[JobView]:
         if why := queued.get(job.key):
             view.problems.append(f"{job.name} is queued: {why}")
         for run in store.history.latest(1, RunFilter(key=job.key)):
-            if run.cause is Cause.STUCK and Lock.of_job(store.base, job.name).holder():
+            if run.cause is Cause.STUCK:
+                if not Lock.of_job(store.base, job.name).holder():  # that run has ended since
+                    continue
                 view = view._replace(stuck=run.reason)
-            is_over = run.cause is Cause.STUCK and not view.stuck
-            if run.cause in (Cause.BROKEN_GATE, *TROUBLED_SKIPS) and not is_over:
+            if run.cause in (Cause.BROKEN_GATE, *TROUBLED_SKIPS):
                 view.problems.append(f"{job.name} is skipped: {run.reason}")
         views.append(view)
     return views
